@@ -1,0 +1,3 @@
+from whyoff.cli.main import main
+
+main(prog_name="whyoff")

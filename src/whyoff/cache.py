@@ -1,0 +1,129 @@
+"""The cache folder. An entry appears by one rename, so it is either whole or absent."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+KINDS = ("engines", "dependencies", "torch", "libraries", "environments", "models", "code", "results")
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    size: int
+
+
+def root() -> Path:
+    if chosen := os.environ.get("WHYOFF_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "whyoff"
+
+
+def folder(kind: str) -> Path:
+    path = root() / kind
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=str, order="sorted")).hexdigest()[:16]
+
+
+def stamp(path: Path, depth: int = 99) -> str:
+    """A digest of the names, sizes and change times under a path, down to `depth` levels."""
+    seen = hashlib.sha256()
+
+    def visit(place: str, left: int) -> None:
+        try:
+            entries = sorted(os.scandir(place), key=lambda entry: entry.name)
+        except OSError:
+            return
+        for entry in entries:
+            if entry.name in ("__pycache__", ".git"):
+                continue
+            if left and entry.is_dir(follow_symlinks=False):
+                visit(entry.path, left - 1)
+            elif os.path.exists(entry.path):
+                status = entry.stat()
+                seen.update(os.fsencode(f"{entry.path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+
+    if path.is_file():
+        return digest(path.stat().st_size, path.stat().st_mtime_ns)
+    visit(str(path), depth)
+    return seen.hexdigest()[:16]
+
+
+@contextmanager
+def _locked(target: Path) -> Iterator[None]:
+    with open(target.with_name(f".{target.name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def built(kind: str, name: str, build: Callable[[Path], None]) -> Path:
+    """The folder `kind/name`, filled by `build` first if it is not there. One process builds; the others wait."""
+    target = folder(kind) / name
+    if target.is_dir():
+        return target
+    with _locked(target):
+        if not target.is_dir():
+            for abandoned in target.parent.glob(f".{name}.partial-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            # A name of its own, because the installer of a killed build may still be writing to the last one.
+            with tempfile.TemporaryDirectory(prefix=f".{name}.partial-", dir=target.parent) as scratch:
+                partial = Path(scratch, name)
+                partial.mkdir()
+                build(partial)
+                partial.rename(target)
+    return target
+
+
+def write(path: Path, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as partial:
+        partial.write(content)
+    os.replace(partial.name, path)
+
+
+def _size(path: Path) -> int:
+    if path.is_file():
+        return path.stat().st_size
+    return sum(os.lstat(os.path.join(place, name)).st_size for place, _, names in os.walk(path) for name in names)
+
+
+def entries() -> list[Entry]:
+    found = []
+    for kind in KINDS:
+        paths = sorted((root() / kind).glob("[!.]*"))
+        if kind in ("environments", "code", "results"):
+            found += [Entry(kind, f"{len(paths)} entries", _size(root() / kind))] if paths else []
+        else:
+            found += [Entry(kind, path.name, _size(path)) for path in paths]
+    return found
+
+
+def clear(word: str = "") -> int:
+    """Remove the entries of a kind, or whose name holds `word`, and return the bytes freed."""
+    freed = 0
+    for kind in KINDS:
+        for path in list((root() / kind).glob("*")):
+            target = path.with_name(path.name.lstrip(".").split(".partial-")[0])
+            if path.suffix == ".lock" or not (word == kind or word in path.name):
+                continue
+            if path.is_file():
+                freed += _size(path)
+                path.unlink()
+                continue
+            with _locked(target), tempfile.TemporaryDirectory(prefix=".removed-", dir=path.parent) as doomed:
+                if path.exists():
+                    freed += _size(path)
+                    path.rename(Path(doomed, path.name))
+    return freed

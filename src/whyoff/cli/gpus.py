@@ -1,0 +1,15 @@
+"""`whyoff gpus`."""
+
+import click
+
+from whyoff.cli.rehearsing import FORMAT
+
+
+@click.command()
+@FORMAT
+def gpus(output: str) -> None:
+    """List the GPUs that --gpu takes."""
+    from whyoff.hardware import catalogue
+    from whyoff.render import json, tables
+
+    click.echo(json.render({"schema": 1, "gpus": catalogue.gpus()}) if output == "json" else tables.gpus(catalogue.gpus()))

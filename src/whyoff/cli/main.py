@@ -1,0 +1,47 @@
+"""The `whyoff` command."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from whyoff.cli import cache, check, gpus, schema, why
+from whyoff.errors import InputError
+from whyoff.render.page import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """No error ends in a traceback, unless --debug asks for one."""
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except (InputError, OSError) as error:
+            click.echo(f"whyoff: {printable(str(error))}", err=True)
+            ctx.exit(2)
+        except Exception as error:
+            if ctx.meta.get("debug"):
+                raise
+            click.echo(f"whyoff: undecided, because of a fault of its own ({type(error).__name__}). --debug shows it.", err=True)
+            ctx.exit(3)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "color": False if os.environ.get("NO_COLOR") else None})
+@click.version_option(package_name="whyoff")
+def main() -> None:
+    """Find the optimizations that an inference engine turns off, the line that decided each, and what to do.
+
+    \b
+    Exit status: 0 nothing to act on, 1 something to act on,
+                 2 wrong call or unreadable input, 3 could not decide.
+    """
+
+
+for _command in (check.check, why.why, gpus.gpus, cache.cache, schema.schema):
+    main.add_command(_command)

@@ -1,0 +1,26 @@
+"""`whyoff why`."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from whyoff.cli.rehearsing import LaunchCommand, answer, rehearsal_options
+
+
+@click.command(cls=LaunchCommand, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("name")
+@rehearsal_options
+def why(name: str, **options: Any) -> None:
+    """Explain one feature, setting or flag in depth.
+
+    NAME is a feature id (prefill-cuda-graphs), a setting (page_size) or one of the engine's flags (--page-size).
+
+    \b
+    whyoff why allreduce-fusion --engine sglang==0.5.10 --gpu l40s -- \\
+        sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
+    """
+    from whyoff.rehearsal import analyses
+    from whyoff.render import text
+
+    answer(partial(analyses.why, name), text.explanation, **options)

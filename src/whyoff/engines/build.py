@@ -1,0 +1,147 @@
+"""Builds a cached environment from an engine's own metadata: a shared torch and a thin layer per version."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from whyoff import cache
+from whyoff.engines import packages
+from whyoff.engines.distribution import Distribution
+from whyoff.engines.environment import Environment
+from whyoff.engines.installer import SERVING_PLATFORM, Installer, InstallerError
+from whyoff.errors import InputError
+
+_TORCH = "torch>=2.9"
+_SERVING_HOST = {"sys_platform": "linux", "platform_system": "Linux", "extra": ""}
+
+
+def build(engine: str, distribution: Distribution, installer: Installer, progress: Callable[[str], None]) -> Environment:
+    interpreters = {
+        version: path
+        for version, path in installer.interpreters().items()
+        if SpecifierSet(distribution.requires_python).contains(version, prereleases=True)
+    }
+    if not interpreters:
+        raise InputError(
+            f"{engine} {distribution.version} needs Python {distribution.requires_python}, and none was found. "
+            "Put one on PATH, or run whyoff with it."
+        )
+    python_version, torch = _torch(interpreters, installer, progress)
+    python = interpreters[python_version]
+
+    progress(f"Resolving the dependencies of {engine} {distribution.version}")
+    declared = _declared(distribution, python_version)
+    ordinary = [str(requirement) for name, requirement in declared.items() if not packages.is_stood_in(name)]
+    spared = [str(requirement) for name, requirement in declared.items() if packages.decides_nothing(name)]
+    # An engine also imports packages that it gets only through ones that we leave out.
+    imported = _imported_by(distribution.root / engine)
+    indirect = {name for name in _dependencies(spared, python, installer) if imported & {*packages.modules_of(name)}}
+    ordinary += sorted(name for name in indirect if not packages.is_stood_in(name))
+    # Resolving the engine's own torch, without installing it, gives the host's CUDA, cuDNN and Triton versions.
+    present = dict.fromkeys(indirect, "0") | {name: _pinned(requirement) for name, requirement in declared.items()}
+    present |= installer.resolve(ordinary, python, f"--python-platform={SERVING_PLATFORM}")
+    real = sorted(f"{name}=={pin}" for name, pin in present.items() if name != "torch" and not packages.is_stood_in(name))
+
+    def install(target: Path) -> None:
+        progress(f"Installing {len(real)} dependencies of {engine} {distribution.version}")
+        installer.install(real, python, target, "--no-deps")
+
+    layer = cache.built("dependencies", f"{engine}-{distribution.version}-{cache.digest(real, torch.name)}", install)
+    sources = {
+        module: str(_library(name, version, installer, progress) / module)
+        for name, version in present.items()
+        if packages.is_read_as_source(name)
+        for module in packages.modules_of(name)
+    }
+    stand_ins = sorted({module for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)})
+    paths = [str(layer), str(torch)]
+    return Environment(engine, distribution.version, str(distribution.root), python, paths, present, stand_ins, sources)
+
+
+def _declared(distribution: Distribution, python_version: str) -> dict[str, Requirement]:
+    host = _SERVING_HOST | {"python_full_version": python_version, "python_version": _minor(python_version)}
+    try:
+        requirements = [Requirement(line) for line in distribution.requirements]
+    except InvalidRequirement as error:
+        raise InputError(f"The engine's metadata holds a broken requirement: {error}") from error
+    return {canonicalize_name(each.name): each for each in requirements if not each.marker or each.marker.evaluate(host)}
+
+
+def _imported_by(package: Path) -> set[str]:
+    statement = re.compile(rb"^[ \t]*(?:import|from) (\w+)", re.MULTILINE)
+    return {name.decode() for file in package.rglob("*.py") for name in statement.findall(file.read_bytes())}
+
+
+def _dependencies(requirements: list[str], python: str, installer: Installer) -> set[str]:
+    """Everything that the requirements pull in. One that cannot be resolved here costs only its own share."""
+    try:
+        return set(installer.resolve(requirements, python, f"--python-platform={SERVING_PLATFORM}"))
+    except InstallerError as error:
+        if error.unreachable:
+            raise
+    return {name for each in requirements if requirements[1:] for name in _dependencies([each], python, installer)}
+
+
+def _pinned(requirement: Requirement) -> str:
+    """The pinned version, or else the lowest one allowed."""
+    versions = [each.version.removesuffix(".*") for each in requirement.specifier if each.operator in ("==", ">=", "~=")]
+    return max(versions, key=Version, default="0")
+
+
+def _minor(python_version: str) -> str:
+    return ".".join(python_version.split(".")[:2])
+
+
+def _torch(interpreters: dict[str, str], installer: Installer, progress: Callable[[str], None]) -> tuple[str, Path]:
+    """An interpreter's version and its torch. One torch serves every engine version."""
+    for version in interpreters:
+        if (path := cache.folder("torch") / f"python-{_minor(version)}").is_dir():
+            return version, path
+    progress("Looking for a CPU build of torch")
+    version, requirement, options = _choose_torch(interpreters, installer)
+
+    def install(target: Path) -> None:
+        large = "+cpu" not in requirement and sys.platform == "linux"
+        progress(f"Installing {requirement}" + (" (no CPU build is in reach; this one is several GB)" if large else ""))
+        installer.install([requirement], interpreters[version], target, *options)
+
+    return version, cache.built("torch", f"python-{_minor(version)}", install)
+
+
+def _choose_torch(interpreters: dict[str, str], installer: Installer) -> tuple[str, str, list[str]]:
+    """A CPU build from find-links, the user's index or PyTorch's own; failing that, the index's default build."""
+    own = next(iter(interpreters))
+    attempts: list[tuple[str, list[str]]] = [(version, ["--no-index"]) for version in interpreters] + [(own, [])]
+    if not installer.uses_a_mirror:
+        attempts.append((own, ["--torch-backend=cpu"]))
+    for version, options in attempts:
+        try:
+            found = installer.resolve([_TORCH], interpreters[version], "--no-deps", *options, retry=False)["torch"]
+        except InstallerError:
+            continue
+        if found.endswith("+cpu"):
+            return version, f"torch=={found}", [option for option in options if option != "--no-index"]
+    return own, _TORCH, []
+
+
+def _library(name: str, version: str, installer: Installer, progress: Callable[[str], None]) -> Path:
+    """The Python files of a kernel library, without its CUDA sources."""
+
+    def fetch(target: Path) -> None:
+        progress(f"Fetching the Python files of {name} {version}")
+        options = ["--no-deps", "--no-build", f"--python-platform={SERVING_PLATFORM}"]
+        installer.install([f"{name}=={version}"], sys.executable, target, *options)
+        for bundled in target.glob("*/data"):
+            shutil.rmtree(bundled)
+        for path in target.rglob("*"):
+            if path.is_file() and path.suffix != ".py":
+                path.unlink()
+
+    return cache.built("libraries", f"{name}-{version}", fetch)

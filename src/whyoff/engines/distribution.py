@@ -1,0 +1,102 @@
+"""An engine's files and metadata, from a requirement, a wheel or a source checkout."""
+
+import re
+import sys
+import zipfile
+from dataclasses import dataclass
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from whyoff import cache
+from whyoff.engines.installer import SERVING_PLATFORM, Installer, InstallerError
+from whyoff.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True)
+class Distribution:
+    version: str
+    root: Path
+    requires_python: str
+    requirements: list[str]
+
+
+def requirement_of(engine: str, choice: str) -> Requirement:
+    try:
+        requirement = Requirement(f"{engine}=={choice}" if re.fullmatch(r"\d[\w.]*", choice) else choice)
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None or requirement.url or choice.endswith(".whl"):
+        raise InputError(f"--engine {choice}: no such wheel or folder, and not a requirement such as {engine}==0.5.10.")
+    if canonicalize_name(requirement.name) != engine:
+        raise InputError(f"--engine {choice} is no {engine} requirement, wheel or folder, but the launch runs {engine}.")
+    return requirement
+
+
+def from_index(engine: str, requirement: Requirement, installer: Installer) -> Distribution:
+    failures = []
+    # A release may have wheels for newer Pythons only. We read its Python files alone, so any of its wheels will do.
+    for minor in dict.fromkeys([sys.version_info.minor, 12, 13]):
+        options = ["--no-deps", "--no-build", f"--python-platform={SERVING_PLATFORM}", f"--python-version=3.{minor}"]
+        try:
+            version = installer.resolve([f"{engine}{requirement.specifier}"], sys.executable, *options)[engine]
+        except InstallerError as error:
+            if error.unreachable or "No solution" not in str(error):
+                raise InputError(f"Cannot fetch {requirement}. {error}") from error
+            failures.append(error)
+            continue
+        return _unpacked(engine, _fetched(engine, version, installer, options))
+    raise InputError(
+        f"The package index has no wheel of {requirement}. `pip index versions {engine}` lists the releases."
+    ) from failures[0]
+
+
+def _fetched(engine: str, version: str, installer: Installer, options: list[str]) -> Path:
+    def fetch(target: Path) -> None:
+        # A copy, not a link into uv's cache: an edit to one must not reach the other.
+        installer.install([f"{engine}=={version}"], sys.executable, target, *options, "--link-mode=copy")
+
+    return cache.built("engines", f"{engine}-{version}", fetch)
+
+
+def from_wheel(engine: str, wheel: Path) -> Distribution:
+    def unpack(target: Path) -> None:
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(target)
+        except (OSError, zipfile.BadZipFile) as error:
+            raise InputError(f"{wheel} is not a readable wheel: {error}") from error
+        if not any(target.glob(f"{engine}-*.dist-info")):
+            raise InputError(f"{wheel} is not a wheel of {engine}.")
+
+    name = "-".join([*wheel.stem.split("-")[:2], cache.digest(wheel, cache.stamp(wheel))])
+    return _unpacked(engine, cache.built("engines", name, unpack))
+
+
+def _unpacked(engine: str, root: Path) -> Distribution:
+    found = PathDistribution(next(root.glob(f"{engine}-*.dist-info")))
+    return Distribution(found.version, root, (found.metadata.get_all("Requires-Python") or [""])[0], found.requires or [])
+
+
+def from_checkout(engine: str, folder: Path) -> Distribution:
+    """A checkout is used where it lies, and its build script never runs."""
+    places = [folder, folder / "python", folder / "src", folder.parent]
+    root = next((place for place in places if (place / engine / "__init__.py").is_file()), None)
+    if root is None:
+        raise InputError(f"{folder} holds no {engine} package. Give the root of a checkout, or of an unpacked wheel.")
+    if any(root.glob(f"{engine}-*.dist-info")):
+        return _unpacked(engine, root)
+    project_file = root / "pyproject.toml"
+    try:
+        project = tomllib.loads(project_file.read_text(encoding="utf-8-sig"))["project"]
+        requirements = project["dependencies"]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"Cannot read the dependencies of {engine} from {project_file}: {error}") from error
+    return Distribution(project.get("version", "checkout"), root, project.get("requires-python", ""), requirements)

@@ -1,0 +1,74 @@
+"""An engine that is already installed for some interpreter. Its environment is read and never written."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from whyoff.engines import packages
+from whyoff.engines.environment import Environment
+from whyoff.errors import InputError
+
+_SURVEY = """
+import importlib.metadata, importlib.util, json, sys
+sys.path[:] = [path for path in sys.path if path]
+def folder(module):
+    spec = importlib.util.find_spec(module)
+    return next(iter(spec.submodule_search_locations or []), spec.origin) if spec else None
+versions = {}
+for each in importlib.metadata.distributions():
+    versions.setdefault(each.metadata["Name"] or "", each.version)
+print(json.dumps({"python": sys.version_info[:2], "paths": sys.path, "packages": versions,
+                  "folders": {module: folder(module) for module in sys.argv[1:]}}))
+"""
+
+
+def _active_interpreters() -> list[str]:
+    prefixes = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
+    found = [*(f"{prefix}/bin/python" for prefix in prefixes if prefix), shutil.which("python3"), sys.executable]
+    return list(dict.fromkeys(python for python in found if python and os.path.exists(python)))
+
+
+def find(engine: str, python: str | None) -> Environment:
+    for candidate in [python] if python else _active_interpreters():
+        if environment := _survey(engine, f"{candidate}/bin/python" if os.path.isdir(candidate) else candidate):
+            return environment
+    where = f"for {python}" if python else "in the active environment"
+    raise InputError(
+        f"{engine} is not installed {where}. Name a release with --engine {engine}==VERSION "
+        f"(--engine {engine} takes the newest), or another interpreter with --python."
+    )
+
+
+def _survey(engine: str, python: str) -> Environment | None:
+    def ask(modules: list[str]) -> dict[str, dict[str, str]]:
+        try:
+            done = subprocess.run([python, "-B", "-c", _SURVEY, *modules], capture_output=True, check=True, timeout=60)
+            answer: dict[str, dict[str, str]] = json.loads(done.stdout.splitlines()[-1])
+        except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
+            raise InputError(f"{python} does not run as a Python interpreter. Check --python.") from error
+        return answer
+
+    first = ask([engine, "torch"])
+    if not first["folders"][engine]:
+        return None
+    if not first["folders"]["torch"]:
+        raise InputError(f"{python} has {engine} but no torch. With --engine {engine}==VERSION whyoff brings its own.")
+    present = {str(canonicalize_name(name)): version for name, version in first["packages"].items() if name}
+    wanted = {module: name for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)}
+    folders = {module: folder for module, folder in ask([each for each in wanted if "." not in each])["folders"].items() if folder}
+    return Environment(
+        engine,
+        present.get(engine, "checkout"),
+        str(Path(first["folders"][engine]).parent),
+        shutil.which(python) or python,
+        [path for path in first["paths"] if os.path.isdir(path)],
+        present,
+        sorted(folders),
+        {module: folder for module, folder in folders.items() if packages.is_read_as_source(wanted[module])},
+        installed=True,
+    )

@@ -1,0 +1,182 @@
+"""The records that analyses return and renderers read. Their fields are the JSON keys."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+State = Literal["on", "off", "unknown", "n/a"]
+Kind = Literal["crash", "inert-flag", "silent", "logged"]
+Action = Literal["set", "upgrade", "tune", "leave"]
+Role = Literal["write", "skipped-write", "operand", "passed", "raise"]
+FactKind = Literal["gpu", "host", "model", "flag", "setting", "variable", "package", "file", "stand-in"]
+
+FEATURES = {
+    "decode-cuda-graphs": "decode CUDA graphs",
+    "prefill-cuda-graphs": "prefill CUDA graphs",
+    "torch-compile": "torch.compile",
+    "allreduce-fusion": "all-reduce fusion",
+    "custom-allreduce": "custom all-reduce",
+    "attention-backend": "attention backend",
+    "moe-backend": "MoE backend",
+    "gemm-backend": "GEMM backend",
+    "kernel-autotune": "kernel autotuning",
+    "moe-config": "tuned MoE config",
+    "dense-config": "tuned dense GEMM config",
+    "moe-sum-fusion": "MoE sum fusion",
+    "shared-experts-fusion": "shared-experts fusion",
+    "overlap-scheduling": "overlap scheduling",
+    "prefix-cache": "prefix cache",
+}
+
+
+class Fact(Struct, frozen=True):
+    """Something that the engine's code takes from outside itself."""
+
+    kind: FactKind
+    name: str
+    value: Any
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """A place in the engine's source that had a part in a decision, and what that rests on in turn."""
+
+    file: str
+    line: int
+    role: Role
+    """`write`: set a setting. `skipped-write`: would have, and never ran. `operand`: part of a condition that decided.
+    `passed`: part of a condition that would have ended the matter earlier. `raise`: stops the launch."""
+    condition: str
+    """For a write or raise, the condition around it; for an operand, the operand itself."""
+    value: Any = None
+    statement: str | None = None
+    setting: str | None = None
+    comment: str | None = None
+    logged: str | None = None
+    """What the engine logs at this place, at the launch's log level."""
+    facts: tuple[Fact, ...] = ()
+    because: tuple["Cause", ...] = ()
+
+
+class Setting(Struct, frozen=True):
+    value: Any
+    causes: tuple[Cause, ...] = ()
+    flags: tuple[str, ...] = ()
+    """Its spellings on the command line."""
+    given: bool = False
+    """Whether the launch sets it."""
+
+
+class Feature(Struct, frozen=True):
+    state: State
+    runs: str | None = None
+    causes: tuple[Cause, ...] = ()
+    reason: str | None = None
+    """Why the state is unknown or n/a, or what else is worth knowing about it."""
+    opt_in: bool = False
+    """Whether the engine never turns it on unasked, so that "off" is no loss."""
+
+
+class Change(Struct, frozen=True):
+    name: str
+    before: Any
+    after: Any
+
+
+class Fix(Struct, frozen=True):
+    action: Action
+    add: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+    verified: bool = False
+    """Whether a second rehearsal, with these words changed, showed the wanted result."""
+    advice: str | None = None
+    also_changes: tuple[Change, ...] = ()
+    command: str | None = None
+
+
+class Finding(Struct, frozen=True):
+    feature: str | None
+    kind: Kind
+    summary: str
+    causes: tuple[Cause, ...]
+    fix: Fix
+    reference_has_it: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class Difference(Struct, frozen=True):
+    """Something that the engine decides another way on the reference GPU."""
+
+    name: str
+    kind: Literal["feature", "setting", "switch"]
+    here: Any
+    reference: Any
+    causes: tuple[Cause, ...] = ()
+
+
+class KernelConfig(Struct, frozen=True):
+    file: str
+    found: bool
+    feature: str
+    path: str | None = None
+    read: bool = True
+    """Whether this launch would read the file if it were there."""
+    optional: bool = False
+    note: str | None = None
+
+
+class Assumption(Struct, frozen=True):
+    topic: str
+    text: str
+
+
+class Outcome(Struct, frozen=True):
+    status: Literal["accepted", "refused", "undecided"]
+    message: str | None = None
+    causes: tuple[Cause, ...] = ()
+    command: str = ""
+
+
+class Subject(Struct, frozen=True):
+    engine: str
+    version: str
+    model: str
+    traits: tuple[str, ...]
+    gpu: str
+    gpu_label: str
+    architecture: str
+    gpus: int
+    interconnect: str
+    reference: str | None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """The result of `whyoff check`."""
+
+    schema: Literal[1]
+    subject: Subject
+    launch: Outcome
+    findings: tuple[Finding, ...]
+    corrected_command: str | None
+    """The launch with the verified fixes that also hold together."""
+    features: dict[str, Feature]
+    differences: tuple[Difference, ...]
+    kernel_configs: tuple[KernelConfig, ...]
+    assumptions: tuple[Assumption, ...]
+    settings: dict[str, Setting]
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    """The result of `whyoff why`."""
+
+    schema: Literal[1]
+    subject: Subject
+    launch: Outcome
+    name: str
+    features: dict[str, Feature]
+    """The feature that is named, or that the named setting belongs to."""
+    settings: dict[str, Setting]
+    rules: tuple[Cause, ...]
+    """Every statement that can write these settings, whether it ran or not."""
+    findings: tuple[Finding, ...]
+    kernel_configs: tuple[KernelConfig, ...]
+    assumptions: tuple[Assumption, ...]

@@ -1,0 +1,12 @@
+"""The exit status that a result stands for."""
+
+from whyoff.findings.records import Explanation, Report
+
+NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
+
+
+def exit_status(result: Report | Explanation) -> int:
+    if any(each.kind in ("crash", "inert-flag") or each.fix.action != "leave" for each in result.findings):
+        return ACT
+    undecided = result.launch.status == "undecided" or any(each.state == "unknown" for each in result.features.values())
+    return UNDECIDED if undecided else NOTHING_TO_DO

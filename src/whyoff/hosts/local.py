@@ -1,0 +1,88 @@
+"""Runs the probe on this machine, in a process group of its own with a scratch home."""
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import subprocess
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import msgspec
+
+from whyoff import cache, probe
+from whyoff.engines.environment import Environment
+
+Message = dict[str, Any]
+PROBE = Path(probe.__file__).parent
+
+
+class ProbeLost(Exception):
+    """The probe ended or fell silent. The message says how."""
+
+
+class Probe:
+    def __init__(self, environment: Environment, scratch: Path, timeout: int, debug: bool = False) -> None:
+        self.patience = 2 * timeout + 60
+        self.errors = scratch / "probe.log"
+        code = cache.folder("code") / cache.digest(environment.root)
+        code.mkdir(exist_ok=True)
+        home = scratch / "home"
+        home.mkdir()
+        # Nothing of our own environment is passed on, so no token in it can reach the engine or the cache.
+        variables = {"HOME": str(home), "TMPDIR": str(home), "PATH": os.environ.get("PATH", os.defpath), "USER": "whyoff"}
+        variables |= {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION") if name in os.environ}
+        variables |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+        # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
+        options = ["-S", "-s", "-X", "utf8", "-X", f"pycache_prefix={cache.folder('code') / 'bytecode'}", "-W", "ignore"]
+        lifeline, self.lifeline = os.pipe()
+        with self.errors.open("wb") as errors:
+            self.process = subprocess.Popen(
+                [environment.python, *options, str(PROBE / "start.py")],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if debug else errors,
+                env=variables,
+                pass_fds=[lifeline],
+                start_new_session=True,
+            )
+        os.close(lifeline)
+        self.unread = b""
+        setup = {"scratch": str(scratch), "code_cache": str(code), "timeout": timeout, "debug": debug, "lifeline": lifeline}
+        self.send(msgspec.structs.asdict(environment) | setup)
+
+    def send(self, message: Message) -> None:
+        assert self.process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # `receive` reports why
+            self.process.stdin.write(json.dumps(message).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def receive(self) -> Message:
+        assert self.process.stdout is not None
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.process.stdout, selectors.EVENT_READ)
+            while b"\n" not in self.unread:
+                if not selector.select(self.patience):
+                    raise ProbeLost(f"the rehearsal gave no answer within {self.patience} s")
+                if not (chunk := os.read(self.process.stdout.fileno(), 1 << 20)):
+                    raise ProbeLost(f"the rehearsal could not start: {self.last_words()}")
+                self.unread += chunk
+        line, _, self.unread = self.unread.partition(b"\n")
+        message: Message = json.loads(line)
+        return message
+
+    def last_words(self) -> str:
+        lines = self.errors.read_text(errors="replace").strip().splitlines()
+        return lines[-1][:300] if lines else "it left no message"
+
+    def __enter__(self) -> "Probe":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        os.close(self.lifeline)
+        with contextlib.suppress(BrokenPipeError):
+            self.process.communicate()

@@ -1,0 +1,121 @@
+"""A launch command: its variables, its engine and its arguments. It is read, and never run."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+import msgspec
+
+from whyoff.errors import InputError
+from whyoff.probe.secrets import HIDDEN, is_secret_name, mask_text
+
+_VARIABLE = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
+_EXAMPLE = "whyoff check --gpu h100 -- sglang serve --model-path MODEL"
+_DASHES = "–—−"
+
+
+class Launch(msgspec.Struct, frozen=True):
+    """Secrets are replaced as the command is read, so that nothing downstream can leak one."""
+
+    engine: str
+    entry: str
+    """`serve` for the engine's own command, `module` for `python -m`."""
+    variables: dict[str, str]
+    program: tuple[str, ...]
+    arguments: tuple[str, ...]
+
+    def __str__(self) -> str:
+        variables = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " ".join([*variables, shlex.join([*self.program, *self.arguments])])
+
+    def words_of(self, name: str) -> tuple[str, ...]:
+        """A flag with its values, each time that it is given, or a variable with its value."""
+        if name in self.variables:
+            return (f"{name}={self.variables[name]}",)
+        return tuple(word for group in groups(self.arguments) if flag_of(group) == name for word in group)
+
+    def value_of(self, *flags: str) -> str | None:
+        given = [group for group in groups(self.arguments) if flag_of(group) in flags]
+        return (given[-1][0].partition("=")[2] or "".join(given[-1][1:2]) or None) if given else None
+
+    def edited(self, add: Sequence[str] = (), remove: Sequence[str] = ()) -> "Launch":
+        """Both lists hold `NAME=value` words first, then flags with their values."""
+        new_variables, new_arguments = _split(add)
+        old_variables, old_arguments = _split(remove)
+        dropped = {flag_of(group) for group in groups(old_arguments)}
+        kept = [word for group in groups(self.arguments) if flag_of(group) not in dropped for word in group]
+        variables = {name: value for name, value in self.variables.items() if name not in old_variables}
+        return msgspec.structs.replace(self, variables=variables | new_variables, arguments=(*kept, *new_arguments))
+
+
+def is_flag(word: str) -> bool:
+    return bool(re.match(r"--?[A-Za-z][\w.-]*(=|$)", word))
+
+
+def flag_of(group: Sequence[str]) -> str:
+    return group[0].partition("=")[0] if is_flag(group[0]) else ""
+
+
+def groups(words: Sequence[str]) -> list[list[str]]:
+    """Each flag with the values that follow it."""
+    found: list[list[str]] = []
+    for word in words:
+        if is_flag(word) or not found:
+            found.append([word])
+        else:
+            found[-1].append(word)
+    return found
+
+
+def _split(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    count = next((index for index, word in enumerate(words) if not _VARIABLE.fullmatch(word)), len(words))
+    return {word.partition("=")[0]: word.partition("=")[2] for word in words[:count]}, list(words[count:])
+
+
+def _masked(arguments: Sequence[str]) -> tuple[str, ...]:
+    words: list[str] = []
+    for group in groups(arguments):
+        flag = flag_of(group)
+        # argparse takes `--api-k` for `--api-key`.
+        if is_secret_name(flag) or re.fullmatch(r"--(admin-)?api-?(k|ke)?", flag):
+            words += [f"{flag}={HIDDEN}" if "=" in group[0] else flag, *[HIDDEN] * len(group[1:])]
+        else:
+            words += map(mask_text, group)
+    return tuple(words)
+
+
+def masked_variables(variables: dict[str, str]) -> dict[str, str]:
+    return {name: HIDDEN if is_secret_name(name) else mask_text(value) for name, value in variables.items()}
+
+
+def _words(command: str | Sequence[str]) -> list[str]:
+    if not isinstance(command, str) and len(command) != 1:
+        return [word for word in command if word not in ("\\", " ", "\r")]  # what a pasted line continuation leaves
+    try:
+        return shlex.split(re.sub(r"\\[ \t]*\r?\n", " ", "".join(command)).replace("\u00a0", " "))
+    except ValueError as error:
+        raise InputError(f"Cannot read the launch command: {str(error).lower()}.") from error
+
+
+def parse(command: str | Sequence[str]) -> Launch:
+    """Read a command given as its words, or as one string that a shell would split."""
+    words = _words(command)
+    variables, rest = _split(words[1:] if words[:1] == ["env"] else words)
+    if not rest:
+        raise InputError(f"Give the launch command after `--`, as in: {_EXAMPLE}")
+    program = os.path.basename(rest[0])
+    if program == "sglang" and rest[1:2] == ["serve"]:
+        entry, length = "serve", 2
+    elif re.fullmatch(r"python[\d.]*", program) and "-m" in rest[:4] and "sglang.launch_server" in rest[:5]:
+        entry, length = "module", rest.index("sglang.launch_server") + 1
+    elif any(word == "vllm" or word.startswith("vllm.") for word in [program, *rest[1:4]]):
+        raise InputError("vLLM launches are not rehearsed yet; whyoff reads SGLang's.")
+    else:
+        raise InputError(f"The launch must start with `sglang serve` or `python -m sglang.launch_server`, as in: {_EXAMPLE}")
+    for word in rest[length:]:
+        if word[:1] and word[0] in _DASHES:
+            raise InputError(f"{word.partition('=')[0]!r} starts with a typographic dash. Type two hyphens in its place.")
+        if re.fullmatch(r"\||&&?|;|\d?>.*", word):
+            raise InputError(f"The launch holds the shell operator {word[:2]!r}. Give the server's command alone.")
+    return Launch("sglang", entry, masked_variables(variables), tuple(rest[:length]), _masked(rest[length:]))

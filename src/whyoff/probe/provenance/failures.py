@@ -1,0 +1,52 @@
+"""Tells the engine's own refusal from a failure of the simulation."""
+
+import ast
+import re
+import traceback
+from types import TracebackType
+from typing import Any
+
+from . import trace
+from .node import relative
+from .source import source
+
+_SIMULATED = re.compile(r"stand.?in|whyoff|\bmeta\b|not compiled with CUDA|NVIDIA driver|Torch not compiled", re.IGNORECASE)
+
+
+def _levels(error: BaseException) -> list[TracebackType]:
+    levels, level = [], error.__traceback__
+    while level:
+        levels.append(level)
+        level = level.tb_next
+    return levels
+
+
+def is_simulated(error: BaseException) -> bool:
+    """Whether the error, or one that led to it, shows the marks of the simulation."""
+    origin = error.__cause__ or error.__context__
+    return bool(_SIMULATED.search(str(error)) or (origin and is_simulated(origin)))
+
+
+def last_engine_place(error: BaseException) -> tuple[trace.Call, int] | None:
+    for level in reversed(_levels(error)):
+        if (frame := level.tb_frame).f_code.co_filename in trace.traced_files:
+            return trace.calls.get(frame) or trace.Call(frame), level.tb_lineno
+    return None
+
+
+def raising_statement(error: BaseException) -> tuple[trace.Call, Any] | None:
+    """The engine's `raise` or `assert` that made this error on purpose, if one did."""
+    place = last_engine_place(error)
+    if place is None or place[0].frame is not _levels(error)[-1].tb_frame or is_simulated(error):
+        return None
+    if isinstance(error.__cause__ or error.__context__, (ImportError, OSError, AttributeError, TypeError)):
+        return None  # the engine only rewords a failure, which may well be ours
+    statement = source(place[0].file).statement_at(place[1])
+    deliberate = isinstance(statement, ast.Raise) or (isinstance(statement, ast.Assert) and type(error) is AssertionError)
+    return (place[0], statement) if deliberate else None
+
+
+def describe(error: BaseException) -> str:
+    place = last_engine_place(error)
+    words = " ".join(traceback.format_exception_only(error)[-1].split())[:240]
+    return words + (f" (at {relative(place[0].file)}:{place[1]})" if place else "")

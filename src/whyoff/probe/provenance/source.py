@@ -1,0 +1,129 @@
+"""An engine file as written: its nodes by position, their text and the authors' comments."""
+
+import ast
+import functools
+import importlib.util
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from typing import Any
+
+from .rewrite import site_of, span_of
+
+Function = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+def parent(node: ast.AST) -> Any:
+    return vars(node).get("parent")
+
+
+def children(node: ast.AST) -> Iterator[Any]:
+    for child in ast.iter_child_nodes(node):
+        if hasattr(child, "lineno") or isinstance(child, (ast.comprehension, ast.withitem, ast.match_case)):
+            vars(child)["parent"] = node
+            yield child
+
+
+def walk(node: ast.AST) -> Iterator[Any]:
+    """The nodes of one scope, without those of the functions and classes inside it."""
+    for child in children(node):
+        yield child
+        if not isinstance(child, (*Function, ast.ClassDef)):
+            yield from walk(child)
+
+
+def ancestors(node: ast.AST) -> Iterator[Any]:
+    while (node := parent(node)) is not None:
+        yield node
+
+
+def statement_of(node: ast.AST) -> Any:
+    return next(each for each in (node, *ancestors(node)) if isinstance(each, ast.stmt))
+
+
+def scope_of(node: ast.AST) -> Any:
+    return next(each for each in ancestors(node) if isinstance(each, (*Function, ast.Module)))
+
+
+def block_of(statement: ast.AST) -> list[Any]:
+    blocks = (getattr(parent(statement), name, None) for name in ("body", "orelse", "finalbody"))
+    block = next((each for each in blocks if isinstance(each, list) and statement in each), [statement])
+    list(children(parent(statement)))
+    return block
+
+
+def text(node: ast.AST, limit: int = 400) -> str:
+    """One line of source, in the double quotes that engines use."""
+    written = ast.unparse(node)
+    written = " ".join((written if '"' in written else written.replace("'", '"')).split())
+    return written if len(written) <= limit else written[: limit - 1] + "…"
+
+
+class Source:
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            self.content = importlib.util.decode_source(file.read())
+        self.path, self.lines = path, self.content.split("\n")
+        self.nodes: dict[int, Any] = {}
+
+    @functools.cached_property
+    def tree(self) -> ast.Module:
+        return ast.parse(self.content)
+
+    def _down_to(self, first: tuple[int, int], last: tuple[int, int]) -> Iterator[Any]:
+        """The nodes that hold a span, outermost first."""
+
+        def holds(node: Any) -> bool:
+            if not hasattr(node, "lineno"):
+                return any(map(holds, children(node)))
+            return bool((node.lineno, node.col_offset) <= first and last <= (node.end_lineno, node.end_col_offset))
+
+        node: Any = self.tree
+        while node := next(filter(holds, children(node)), None):
+            yield node
+
+    def at(self, site: int) -> Any:
+        if site not in self.nodes:
+            holders = self._down_to(*span_of(site))
+            exact = [each for each in holders if hasattr(each, "lineno") and site_of(each) == site]
+            self.nodes[site] = exact[-1] if exact else None
+        return self.nodes[site]
+
+    def statement_at(self, line: int) -> Any:
+        """The innermost statement that a line belongs to."""
+        written = self.lines[line - 1]
+        start = (line, len(written) - len(written.lstrip()))
+        return next((each for each in reversed(list(self._down_to(start, start))) if isinstance(each, ast.stmt)), None)
+
+    def assignments(self, target: str) -> list[Any]:
+        """The statements that assign to `target`, a name or `self.name`, found by their text to spare a walk."""
+        pattern = re.compile(rf"^[ \t]*(?:[\w.]+, )*{re.escape(target)}(?:, [\w.]+)*(?:: [^=\n]+)? = ", re.MULTILINE)
+        starts = [match.start() for match in pattern.finditer(self.content)] if target in self.content else []
+        found = [self.statement_at(self.content.count("\n", 0, start) + 1) for start in starts]
+        return [each for each in found if isinstance(each, (ast.Assign, ast.AnnAssign))]
+
+    def _comments_above(self, line: int) -> list[str]:
+        above: list[str] = []
+        while line > 1 and (written := self.lines[line - 2].strip()).startswith("#"):
+            above.insert(0, written)
+            line -= 1
+        return above
+
+    def comment(self, node: Any) -> str | None:
+        """The comment lines right above a node, and the comments inside or after it."""
+        last = node.lineno if hasattr(node, "body") and isinstance(node, ast.stmt) else node.end_lineno
+        found, own = self._comments_above(node.lineno), self.lines[node.lineno - 1 : last]
+        if any("#" in line for line in own):
+            tokens = tokenize.generate_tokens(io.StringIO("\n".join(line.strip() for line in own) + "\n").readline)
+            try:
+                for token in tokens:
+                    found += [token.string] if token.type == tokenize.COMMENT else []
+            except (tokenize.TokenError, SyntaxError):
+                pass  # the lines are cut from a longer statement
+        return " ".join(each.lstrip("# ") for each in found if not re.match(r"#\s*(noqa|type:|fmt:)", each))[:600] or None
+
+
+@functools.cache
+def source(path: str) -> Source:
+    return Source(path)

@@ -1,0 +1,51 @@
+"""Named yes-or-no choices, for finding what a reference GPU gets that no feature id covers."""
+
+import json
+import os
+import re
+import time
+from typing import Any
+
+from . import loader, replay, trace
+from .source import source
+from .statements import Statements
+
+_NAMES_THE_CARD = re.compile(r"sm_?\d+|hopper|blackwell|ampere|ada\b|nvlink", re.IGNORECASE)
+
+
+def collect() -> dict[str, tuple[bool, trace.Call]]:
+    """The last value of each global or attribute that was set to a boolean, by `site file`."""
+    found = {}
+    for file, calls in trace.calls_in.items():
+        sites = loader.switches.get(file, {})
+        for call in calls:
+            for _, site, value in call.events:
+                if site in sites and type(value) is bool:
+                    found[f"{site} {file}"] = value, call
+    return found
+
+
+def publish(path: str, switches: dict[str, tuple[bool, trace.Call]]) -> None:
+    with open(f"{path}.partial", "w") as file:
+        json.dump([key for key, (value, _) in switches.items() if value], file)
+    os.replace(f"{path}.partial", path)
+
+
+def lost(path: str, switches: dict[str, tuple[bool, trace.Call]], statements: Statements) -> list[dict[str, Any]]:
+    """Those that are true on the reference and false here because of the card. Waits for the reference's job."""
+    while not os.path.exists(path):
+        time.sleep(0.02)
+    with open(path) as published:
+        there = json.load(published)
+    found = {}
+    for key in there:
+        site, _, file = key.partition(" ")
+        value, call = switches.get(key, (True, None))
+        name = loader.switches.get(file, {}).get(int(site), "")
+        if value or call is None or _NAMES_THE_CARD.search(name) or name in statements.settings.values:
+            continue
+        if (written := source(file).at(int(site))) and (assigned := replay.recorded(written, call)):
+            node = statements.operands.assignment(assigned)
+            if not node.doubt() and any(fact.kind == "gpu" for fact in node.grounds()):
+                found.setdefault(name.lstrip("_"), {"name": name, "causes": [node.export(5)]})
+    return list(found.values())

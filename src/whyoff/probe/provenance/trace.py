@@ -1,0 +1,136 @@
+"""What the engine's code did: for each call, the value of each condition, assignment and return, in order.
+
+Frames are kept alive, so that after the run an expression can still be evaluated where it stood.
+"""
+
+import builtins
+import itertools
+import logging
+import os
+import sys
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+RECORD = "__whyoff_record__"
+CAUGHT = "__whyoff_caught__"
+
+
+class Fact(NamedTuple):
+    kind: str
+    """gpu, host, model, flag, setting, variable, package, file or stand-in."""
+    name: str
+    value: Any
+
+
+class Log(NamedTuple):
+    time: int
+    level: int
+    message: str
+    places: list[tuple["Call", int]]
+    """The innermost engine calls and their lines; a logging helper is one of them."""
+
+
+class Call:
+    """One run of a function or a module."""
+
+    __slots__ = ("caller", "caller_line", "children", "events", "facts", "frame", "origin", "start")
+
+    def __init__(self, frame: FrameType) -> None:
+        self.frame = frame
+        self.events: list[tuple[int, int, Any]] = []
+        """Time, site, value."""
+        self.facts: list[tuple[int, Fact]] = []
+        self.children: list[Call] = []
+        self.origin: tuple[Call, int] | None = None
+        """For an expression evaluated after the run: the call and the time that it belongs to."""
+        above = _engine_frame(frame.f_back)
+        self.caller: Call | None = (calls.get(above) or Call(above)) if above else None
+        self.caller_line = above.f_lineno if above else 0
+        self.start = now()
+        if self.caller:
+            self.caller.children.append(self)
+        calls[frame] = self
+        calls_in.setdefault(frame.f_code.co_filename, []).append(self)
+
+    @property
+    def code(self) -> CodeType:
+        return self.frame.f_code
+
+    @property
+    def file(self) -> str:
+        return self.frame.f_code.co_filename
+
+
+now = itertools.count(1).__next__
+calls: dict[FrameType, Call] = {}
+calls_in: dict[str, list[Call]] = {}
+traced_files: set[str] = set()
+variables_read: set[str] = set()
+logs: list[Log] = []
+doubts: list[tuple[int, Call, int, Fact]] = []
+"""Each time that the engine asked a stand-in something it cannot know: time, call, line, what."""
+
+
+def _engine_frame(frame: FrameType | None, reach: int = 1000) -> FrameType | None:
+    while frame is not None and reach:
+        if frame.f_code.co_filename in traced_files:
+            return frame
+        frame, reach = frame.f_back, reach - 1
+    return None
+
+
+def _record(site: int, value: Any) -> Any:
+    frame = sys._getframe(1)
+    (calls.get(frame) or Call(frame)).events.append((now(), site, value))
+    return value
+
+
+def _caught(site: int) -> None:
+    frame = sys._getframe(1)
+    (calls.get(frame) or Call(frame)).events.append((now(), site, sys.exc_info()[1]))
+
+
+def current(reach: int = 1000) -> Call | None:
+    """The innermost engine call, if one is within `reach` frames."""
+    frame = _engine_frame(sys._getframe(1), reach)
+    return (calls.get(frame) or Call(frame)) if frame else None
+
+
+def note(kind: str, name: str, value: Any, reach: int = 1000) -> Any:
+    """Record that the engine has just learnt a fact from outside its own code, and hand the value back."""
+    if call := current(reach):
+        call.facts.append((now(), Fact(kind, name, value)))
+    return value
+
+
+def doubt(name: str, question: str, reach: int = 1000) -> None:
+    if call := current(reach):
+        time, fact = now(), Fact("stand-in", name, question)
+        call.facts.append((time, fact))
+        doubts.append((time, call, call.frame.f_lineno, fact))
+
+
+def install() -> None:
+    vars(builtins).update({RECORD: _record, CAUGHT: _caught})
+    read_variable = type(os.environ).__getitem__
+
+    def noting(environ: Any, name: str) -> Any:
+        if current(reach=5):
+            variables_read.add(name)
+            note("variable", name, os.fsdecode(environ._data.get(os.fsencode(name), b"")) or None)
+        return read_variable(environ, name)
+
+    def handle(logger: logging.Logger, record: logging.LogRecord) -> None:
+        places, call = [], current()
+        line = call.frame.f_lineno if call else 0
+        while call and len(places) < 3:
+            places.append((call, line))
+            call, line = call.caller, call.caller_line
+        try:
+            logs.append(Log(now(), record.levelno, record.getMessage(), places))
+        except (TypeError, ValueError):
+            logs.append(Log(now(), record.levelno, str(record.msg), places))
+
+    # `handle` runs only for an enabled level, so a message here is one that the user would see.
+    setattr(logging.Logger, "handle", handle)  # noqa: B010
+    setattr(type(os.environ), "__getitem__", noting)  # noqa: B010

@@ -1,0 +1,137 @@
+"""The probe's process tree: import torch once, fork per host, import the engine, fork per launch.
+
+Engines cache the GPU at import and rewrite their environment while resolving, so neither step can be undone.
+The first line of standard input is the set-up and each later line a job. Each line of output is a message about a job.
+"""
+
+import fcntl
+import gc
+import importlib
+import json
+import os
+import signal
+import site
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn, TextIO
+
+from .provenance import loader, trace
+from .sandbox import files, network
+from .simulation import install as simulation
+
+Message = dict[str, Any]
+_GRACE = 20
+"""Seconds that a job gets to explain itself after its time is up."""
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the engine's handlers let it through."""
+
+
+class Outbox:
+    """Whole lines on the real standard output. What the engine prints goes nowhere."""
+
+    def __init__(self, scratch: str, debug: bool) -> None:
+        self.pipe = os.fdopen(os.dup(1), "wb")
+        self.lock_path = os.path.join(scratch, "outbox.lock")
+        os.dup2(2 if debug else os.open(os.devnull, os.O_WRONLY), 1)
+
+    def send(self, job: Message, **message: Any) -> None:
+        line = json.dumps({"job": job["id"], **message}).encode() + b"\n"
+        with open(self.lock_path, "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.pipe.write(line)
+            self.pipe.flush()
+
+
+def _fork(work: Callable[[], object]) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            work()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    return pid
+
+
+def _supervise(work: Callable[[], object], seconds: int) -> str | None:
+    """Run `work` in a child, and say how it died if it did."""
+    pid = _fork(work)
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(pid, signal.SIGKILL))
+    signal.alarm(seconds)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if seconds and not signal.alarm(0):
+        return f"the rehearsal hung, and was stopped after {seconds} s"
+    if code < 0:
+        return f"the rehearsal's process died of {signal.Signals(-code).name}"
+    return f"the rehearsal's process ended with status {code}" if code else None
+
+
+def _limit(seconds: int) -> None:
+    def expire(*_: object) -> NoReturn:
+        raise OutOfTime(f"no answer within {seconds} s")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+
+
+def _host(setup: Message, first: Message, jobs: TextIO, outbox: Outbox) -> None:
+    """Import the engine for one simulated host, then fork for each of its launches."""
+    os.environ.update(first["variables"])
+    simulation.of_host(first["host"], setup)
+    adapter = importlib.import_module(f"{__package__}.{setup['engine']}.adapter").Adapter(setup)
+    loader.install(setup, adapter)
+    _limit(setup["timeout"])
+    adapter.load()
+    signal.alarm(0)
+    gc.freeze()
+    read_at_import = sorted(trace.variables_read)
+
+    def rehearse(job: Message) -> None:
+        os.environ.update(job["variables"])
+        _limit(setup["timeout"])
+        for message in adapter.rehearse(job):
+            outbox.send(job, read_at_import=read_at_import, **message)
+
+    def keep(job: Message) -> None:
+        outbox.send(job, done=True, died=_supervise(lambda: rehearse(job), setup["timeout"] + _GRACE))
+
+    for line in jobs:
+        _fork(lambda: keep(json.loads(line)))  # noqa: B023
+
+
+def _end_with_the_controller(lifeline: int) -> None:
+    """The controller holds the other end of this pipe, so even its `kill -9` takes the whole tree down."""
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve() -> None:
+    gc.disable()  # nearly everything here lives until exit, and collections cost a fifth of the import time
+    setup = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_the_controller, args=(setup["lifeline"],), daemon=True).start()
+    outbox = Outbox(setup["scratch"], setup["debug"])
+    network.block()
+    files.confine(setup["scratch"], setup["code_cache"])
+    for path in setup["paths"]:
+        site.addsitedir(path) if not setup["installed"] else sys.path.append(path)
+    simulation.shared(setup)
+
+    hosts: dict[str, TextIO] = {}
+    for line in sys.stdin:
+        job = json.loads(line)
+        if job["host_id"] not in hosts:
+            reader, writer = os.pipe()
+
+            def keep(job: Message = job, reader: int = reader) -> None:
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+                died = _supervise(lambda: _host(setup, job, os.fdopen(reader), outbox), 0)
+                outbox.send(job, lost_host=job["host_id"], died=died)
+
+            _fork(keep)
+            hosts[job["host_id"]] = os.fdopen(writer, "w", buffering=1)
+        hosts[job["host_id"]].write(line)

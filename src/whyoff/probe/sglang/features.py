@@ -1,0 +1,192 @@
+"""Reads each feature's state off a start-up that has run, and finds what decided it."""
+
+import re
+from typing import Any
+
+from ..provenance import definitions, failures, replay
+from ..provenance.node import Node
+from ..provenance.replay import END, MISSING
+from ..provenance.source import source, statement_of
+from ..provenance.statements import Statements
+from ..provenance.trace import Call
+from ..verdict import Verdict
+from .layers import BATCH
+from .patches import progress
+from .startup import defined
+
+SWITCHES = {
+    "decode-cuda-graphs": r"disable_(decode_)?cuda_graph|cuda_graph_backend_decode|cuda_graph_config\.decode\.backend",
+    "prefill-cuda-graphs": r"(disable|enable|enforce)_(piecewise|prefill|breakable)_cuda_graph|cuda_graph_backend_prefill"
+    r"|cuda_graph_config\.prefill\.backend",
+    "torch-compile": r"enable_torch_compile",
+    "allreduce-fusion": r"\w*flashinfer_allreduce_fusion\w*",
+    "custom-allreduce": r"disable_custom_all_reduce",
+    "attention-backend": r"((prefill|decode)_)?attention_backend",
+    "moe-backend": r"moe_runner_backend",
+    "gemm-backend": r"fp[48]_gemm_runner_backend",
+    "kernel-autotune": r"disable_flashinfer_autotune",
+    "moe-config": r"(?!)",
+    "dense-config": r"(?!)",
+    "moe-sum-fusion": r"enable_fused_moe_sum_all_reduce",
+    "shared-experts-fusion": r"(disable|enforce)_shared_experts_fusion",
+    "overlap-scheduling": r"disable_overlap_schedule",
+    "prefix-cache": r"disable_radix_cache",
+}
+"""The names that SGLang has given to each feature's own settings."""
+
+_CAPTURES = {"decode": r"(init|capture)_(device|decode)_(cuda_)?graphs?", "prefill": r"(init|capture)_(piecewise|prefill)_(cuda_)?graphs?"}
+_FUSION_GATES = ("apply_flashinfer_allreduce_fusion", "flashinfer_ar_fusion_applies")
+
+
+class Reader:
+    """What every feature's reading needs."""
+
+    def __init__(self, statements: Statements) -> None:
+        self.statements, self.operands, self.settings = statements, statements.operands, statements.settings
+        self.model, self.runner = progress.objects.get("model"), progress.objects.get("ModelRunner")
+
+    def switches(self, feature: str) -> list[str]:
+        return [name for name in self.settings.values if re.fullmatch(SWITCHES[feature], name)]
+
+    def setting_causes(self, feature: str) -> list[Node]:
+        nodes = (self.statements.of_setting(name, self.settings.value_at(name, END)) for name in self.switches(feature))
+        return [node for group in nodes for node in group if node.role == "write"]
+
+    def unknown(self, what: str = "") -> Verdict:
+        if progress.errors:
+            step, error = progress.errors[-1] if self.model is None else progress.errors[0]
+            return Verdict("unknown", reason=f"{step} stopped with {failures.describe(error)}")
+        return Verdict("unknown", reason=what or "start-up did not reach the code that decides it")
+
+    def gate(self, function: Any, *arguments: Any) -> Verdict:
+        """Ask one of the engine's yes-or-no functions."""
+        answer = function(*arguments)
+        code = getattr(function, "__wrapped__", function).__code__
+        call = replay.runs_of(code.co_filename, code.co_name, code.co_firstlineno)[-1]
+        causes = self.operands.returned(call, with_passed=True)
+        return Verdict("on" if answer else "off", [each for each in causes if answer or each.role != "passed"])
+
+    def attribute(self, owner: Any, name: str) -> list[Node]:
+        assigned = definitions.attribute(owner, name, END)
+        return [self.operands.assignment(assigned)] if assigned else []
+
+    def early_return(self, call: Call) -> list[Node]:
+        result = definitions.result(call)
+        causes = self.statements.why_it_ran(statement_of(result.node), call, END, climb=0) if result else []
+        return [each for each in causes if each.role == "operand"]
+
+
+def graphs(reader: Reader, phase: str) -> Verdict:
+    if started := progress.graphs.get(phase):
+        capture = next((each for each in (started, started.caller) if each and each.events), started)
+        backend = reader.settings.value_at(name, END) if (name := f"cuda_graph_config.{phase}.backend") in reader.settings.values else None
+        last = definitions.function_of(capture) and reader.statements.why_it_ran(_last_statement(capture), capture, END, climb=0)
+        return Verdict("on", reader.setting_causes(f"{phase}-cuda-graphs") + [each for each in last or [] if each.role == "passed"], backend)
+    for call in reversed(list(replay.calls_named(_CAPTURES[phase], "/model_executor/"))):
+        if causes := reader.early_return(call):
+            return Verdict("off", causes)
+    return _off_by_setting(reader, f"{phase}-cuda-graphs")
+
+
+def _last_statement(call: Call) -> Any:
+    function = definitions.function_of(call)
+    vars(function.body[-1])["parent"] = function
+    return function.body[-1]
+
+
+def _off_by_setting(reader: Reader, feature: str) -> Verdict:
+    """When start-up stopped early, a setting that turns the feature off still settles it."""
+    for name in reader.switches(feature):
+        value = reader.settings.value_at(name, END)
+        if value == "disabled" or (value is True and name.startswith("disable_")):
+            return Verdict("off", reader.setting_causes(feature), reason=f"{name} is {value}")
+    return reader.unknown()
+
+
+def torch_compile(reader: Reader, decode: Verdict) -> Verdict:
+    """SGLang compiles the model only for the batch sizes of its decode graphs."""
+    if not reader.settings.value_at("enable_torch_compile", END):
+        return Verdict("off", reader.setting_causes("torch-compile"), opt_in=True)
+    if decode.state != "on":
+        return Verdict(decode.state, decode.causes, reason=decode.reason or "it is applied only while decode graphs are captured")
+    compiled = defined("get_batch_sizes_to_capture")(reader.runner)[1]
+    return Verdict("on" if compiled else "off", reason=None if compiled else "no captured batch size is small enough")
+
+
+def _model_asks(model: Any, gate: Any) -> bool:
+    """Whether any layer holds an object from the code that consults the gate."""
+    home = gate.__module__
+    package = home if home.count(".") < 4 else ".".join(home.split(".")[:4])
+    holders = (value for module in model.modules() for value in vars(module).values())
+    return any(f"{type(value).__module__}.".startswith(f"{package}.") for value in holders)
+
+
+def allreduce_fusion(reader: Reader) -> Verdict:
+    if reader.settings.values["tp_size"] == 1:
+        return Verdict("n/a", reason="there is no all-reduce without tensor parallelism")
+    gate = next(filter(None, map(defined, _FUSION_GATES)), None)
+    if gate is None or reader.runner is None:
+        return reader.unknown("no function that gates it was found in this release")
+    verdict = reader.gate(gate, BATCH)
+    if (other_path := defined("uses_cutedsl_ar_fusion")) and other_path():
+        return Verdict("unknown", verdict.causes, reason="the chosen backend has a path of its own, which is not rehearsed")
+    if reader.model is None:
+        return verdict if verdict.state == "off" else reader.unknown()
+    if not _model_asks(reader.model, gate):
+        return Verdict("n/a", reason=f"no layer of {type(reader.model).__name__} consults {gate.__name__}")
+    return verdict
+
+
+def custom_allreduce(reader: Reader) -> Verdict:
+    if reader.settings.values["tp_size"] == 1:
+        return Verdict("n/a", reason="there is no all-reduce without tensor parallelism")
+    groups = [call for call in replay.calls_named("__init__", "/parallel_state.py") if call.frame.f_locals.get("group_name") == "tp"]
+    group = groups[0].frame.f_locals["self"] if groups else None
+    if not hasattr(group, "ca_comm"):
+        return _off_by_setting(reader, "custom-allreduce")
+    if group.ca_comm is None:
+        return _never_built(reader, groups[0])
+    starts = [call for call in replay.calls_named("__init__", "/device_communicators/") if call.frame.f_locals.get("self") is group.ca_comm]
+    if group.ca_comm.disabled:
+        causes = reader.early_return(starts[0])
+        return Verdict("off", causes) if causes else reader.unknown()
+    passed = reader.statements.why_it_ran(_last_statement(starts[0]), starts[0], END, climb=0)
+    return Verdict("on", passed, type(group.ca_comm).__name__)
+
+
+def _never_built(reader: Reader, start: Call) -> Verdict:
+    built = [each for each in source(start.file).assignments("self.ca_comm") if getattr(each.value, "value", MISSING) is not None]
+    if built and (causes := reader.statements.blockers(built[0], start)):
+        return Verdict("off", causes)
+    caught = [value for _, _, value in start.events if isinstance(value, Exception)]
+    return Verdict("unknown", reason=f"its set-up stopped with {failures.describe(caught[-1])}") if caught else reader.unknown()
+
+
+def attention(reader: Reader) -> Verdict:
+    chosen = reader.settings.value_at("attention_backend", END)
+    names = {
+        phase: getattr(reader.runner, f"{phase}_attention_backend_str", None) or reader.settings.values.get(f"{phase}_attention_backend") or chosen
+        for phase in ("prefill", "decode")
+    }
+    runs = names["decode"] if names["prefill"] == names["decode"] else ", ".join(f"{name} for {phase}" for phase, name in names.items())
+    return Verdict("on", reader.setting_causes("attention-backend"), runs) if runs else reader.unknown()
+
+
+def _from_scheduler(reader: Reader, feature: str, name: str, on_when: bool) -> Verdict:
+    scheduler = progress.objects.get("Scheduler")
+    if not hasattr(scheduler, name):
+        return _off_by_setting(reader, feature)
+    return Verdict("on" if bool(getattr(scheduler, name)) == on_when else "off", reader.attribute(scheduler, name))
+
+
+def prefix_cache(reader: Reader) -> Verdict:
+    if hasattr(cache := getattr(progress.objects.get("Scheduler"), "tree_cache", None), "disable") and not hasattr(progress.objects["Scheduler"], "disable_radix_cache"):
+        return Verdict("off" if cache.disable else "on", reader.attribute(cache, "disable"))  # type: ignore[union-attr]
+    return _from_scheduler(reader, "prefix-cache", "disable_radix_cache", on_when=False)
+
+
+def overlap(reader: Reader) -> Verdict:
+    scheduler = progress.objects.get("Scheduler")
+    if scheduler and not hasattr(scheduler, "enable_overlap") and (gate := defined("launches_before_result_of")):
+        return reader.gate(gate, defined("resolving_view")(scheduler.server_args))
+    return _from_scheduler(reader, "overlap-scheduling", "enable_overlap", on_when=True)

@@ -1,0 +1,159 @@
+"""The features that show only when a batch goes through the layers: kernels, tuned files and MoE fusions."""
+
+import ast
+import os
+import re
+from typing import Any
+
+from ..provenance import failures, replay
+from ..provenance.node import Node, relative
+from ..provenance.replay import END, Evaluated
+from ..provenance.source import children, source, text, walk
+from ..provenance.trace import Fact
+from ..simulation import packages
+from ..simulation.machine import Lookup
+from ..simulation.stand_in import Kernel
+from ..verdict import Verdict
+from .features import Reader
+from .layers import Pass
+from .startup import defined
+
+_NO_EXPERTS = Verdict("n/a", reason="the model has no MoE layer")
+_SUM_FUSION = "FUSE_SUM_ALL_REDUCE"
+
+
+def _unreached(passes: list[Pass]) -> Verdict:
+    errors = [error for each in passes for error in each.errors]
+    how = f"stopped with {failures.describe(errors[0])}" if errors else "reached no kernel that whyoff recognises"
+    return Verdict("unknown", reason=f"a batch through the layer {how}")
+
+
+def _library(kernel: Kernel) -> str:
+    library = kernel.name.partition(".")[0]
+    named = re.search(r"marlin|cutlass|trtllm|cutedsl", kernel.name)
+    if library in ("sgl_kernel", "sglang"):
+        return named[0] if named else kernel.name.rpartition(".")[2]
+    return f"{library}_{named[0]}" if named and library == "flashinfer" else library
+
+
+def _why_this_kernel(reader: Reader, kernel: Kernel) -> list[Node]:
+    """The conditions on the way from the layer to its kernel that rest on the GPU or on a setting."""
+    statement = source(kernel.call.file).statement_at(kernel.line)
+    nodes = reader.statements.why_it_ran(statement, kernel.call, kernel.time, climb=6)
+    call = kernel.call
+    while call.caller and call.code.co_name != "apply":
+        call = call.caller
+    # A method that keeps its kernel in an attribute chose it when it was built.
+    for name, value in getattr(call.frame.f_locals.get("self"), "__dict__", {}).items():
+        if any(getattr(value, "__code__", None) is child.code for child in call.children):
+            nodes = reader.attribute(call.frame.f_locals["self"], name) + nodes
+    wanted = ("gpu", "flag", "setting", "stand-in")
+    return [each for each in nodes if each.role == "operand" and any(fact.kind in wanted for fact in each.grounds())][:4]
+
+
+def moe_backend(reader: Reader, passes: list[Pass]) -> Verdict:
+    if not passes:
+        return _NO_EXPERTS
+    setting = defined("get_moe_runner_backend")().value
+    names = []
+    for each in passes:
+        method = getattr(each.layer, "scheme", None) or each.layer.quant_method
+        built = getattr(getattr(getattr(method, "runner", None), "runner_backend", None), "value", setting)
+        reached = "triton" if each.lookups else _library(each.gemm) if each.gemm else None
+        # A quantization method may keep a Triton runner and still call another kernel.
+        names.append(reached if each.lookups or built in ("auto", "triton") else built)
+    if not all(names):
+        return _unreached(passes)
+    causes = reader.setting_causes("moe-backend") + [node for each in passes[:1] if each.gemm for node in _why_this_kernel(reader, each.gemm)]
+    return Verdict("on", causes, ", ".join(dict.fromkeys(map(str, names))))
+
+
+def gemm_backend(reader: Reader, passes: list[Pass]) -> Verdict:
+    """The kernel of the quantized linear layers, or of the plain ones if there are none."""
+    chosen = [each for each in passes if "Unquantized" not in type(each.layer.quant_method).__name__] or passes
+    kernels = [each.gemm for each in chosen if each.gemm]
+    if not kernels:
+        return _unreached(chosen) if chosen else Verdict("n/a", reason="the model has none of the engine's linear layers")
+    causes = reader.setting_causes("gemm-backend") + _why_this_kernel(reader, kernels[0])
+    return Verdict("on", causes, ", ".join(dict.fromkeys(map(_library, kernels))))
+
+
+def tuned_files(passes: list[Pass], feature: str) -> list[dict[str, Any]]:
+    by_name: dict[str, list[Lookup]] = {}
+    for lookup in (lookup for each in passes for lookup in each.lookups):
+        by_name.setdefault(os.path.basename(lookup.path), []).append(lookup)
+    files = []
+    for name, tries in by_name.items():
+        hit = next((each for each in tries if each.found), None)
+        folders = [os.path.basename(os.path.dirname(each.path)) for each in (tries[0], hit or tries[0])]
+        note = f"not in {folders[0]}; the engine falls back to the file in {folders[1]}" if folders[0] != folders[1] else None
+        path = relative((hit or tries[0]).path)
+        files.append({"file": name, "found": bool(hit), "feature": feature, "path": path, "note": note, "optional": name.endswith("_down.json")})
+    return files
+
+
+def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
+    needed = [each for each in tuned_files(passes, feature) if not each["optional"]]
+    if not needed:
+        triton = [each.gemm for each in passes if each.gemm and each.gemm.name.startswith("triton.")]
+        readers = [call for call in replay.calls_named(r"get_moe_configs", "/sglang/")] if feature == "moe-config" else []
+        if triton and readers and (causes := reader.early_return(readers[0])):
+            return Verdict("off", causes, reason="the engine does not look for a tuned file")
+        if all(each.gemm or each.finished for each in passes):
+            return Verdict("n/a", reason="no kernel of this launch reads such a file") if passes else _NO_EXPERTS
+        return _unreached(passes)
+    missing = [each["file"] for each in needed if not each["found"]]
+    lookups = (lookup for each in passes for lookup in each.lookups)
+    lookup = next(each for each in lookups if os.path.basename(each.path) == (missing or [needed[0]["file"]])[0])
+    statement = source(lookup.call.file).statement_at(lookup.line)
+    node = Node(lookup.call.file, lookup.line, "operand", text(getattr(statement, "test", statement)), lookup.found)
+    node.facts.append(Fact("file", os.path.basename(lookup.path), "missing" if missing else "found"))
+    said = (log.message for log in reader.statements.logs if log.time > lookup.time and os.path.basename(lookup.path) in log.message)
+    node.logged = re.sub(r"/\S*/(?=sglang/)", "", next(said, "")) or None
+    return Verdict("off" if missing else "on", [node], reason=next((each["note"] for each in needed if each["note"]), None))
+
+
+def sum_fusion(reader: Reader, passes: list[Pass]) -> Verdict:
+    kernels = [kernel for each in passes for kernel in each.kernels if _SUM_FUSION in kernel.options]
+    if not kernels:
+        if all(each.finished or (each.gemm and not each.lookups) for each in passes):
+            return Verdict("n/a", reason="this launch's MoE kernel has no such fusion") if passes else _NO_EXPERTS
+        return _unreached(passes)
+    kernel = kernels[-1]
+    statement = source(kernel.call.file).statement_at(kernel.line)
+    keyword = next(each for each in walk(statement) if isinstance(each, ast.keyword) and each.arg == _SUM_FUSION)
+    given = Evaluated(next(children(keyword)), kernel.call, kernel.time - 1, kernel.time, kernel.options[_SUM_FUSION])
+    return Verdict("on" if given.value else "off", reader.operands.operand(given).because, opt_in=True)
+
+
+def shared_experts(reader: Reader, passes: list[Pass]) -> Verdict:
+    if not passes:
+        return _NO_EXPERTS
+    causes = reader.attribute(passes[0].layer, "num_fused_shared_experts")
+    if getattr(passes[0].layer, "num_fused_shared_experts", 0):
+        return Verdict("on", causes)
+    if not any("shared_expert" in name for name, _ in reader.model.named_modules()):  # type: ignore[union-attr]
+        return Verdict("n/a", reason="the model has no shared experts")
+    if not any(each.grounds() for each in causes):
+        return Verdict("n/a", reason=f"{type(reader.model).__name__} has no code to fuse them")
+    return Verdict("off", causes)
+
+
+def tunable(passes: list[Pass]) -> list[Kernel]:
+    """The FlashInfer kernels of these layers that go through its autotuner."""
+    library = packages.libraries.get("flashinfer")
+    kernels = [each.gemm for each in passes if each.gemm and each.gemm.name.startswith("flashinfer.")]
+    return [each for each in kernels if library is None or library.reaches(*each.name.rsplit(".", 1), "AutoTuner")]  # type: ignore[call-arg]
+
+
+def autotune(reader: Reader, passes: list[Pass]) -> Verdict:
+    method = getattr(type(reader.runner), "_should_run_flashinfer_autotune", None) or defined("should_run_flashinfer_autotune")
+    if method is None:
+        return reader.unknown("no function that gates it was found in this release")
+    verdict = reader.gate(method, reader.runner)
+    if verdict.state == "on" or tunable(passes):
+        return Verdict(verdict.state, verdict.causes, "flashinfer" if verdict.state == "on" else None)
+    if all(each.gemm or each.finished for each in passes):
+        return Verdict("n/a", reason="no kernel of this launch uses FlashInfer's autotuner")
+    backend = str(reader.settings.value_at("moe_runner_backend", END))
+    return verdict if backend.startswith("flashinfer") else _unreached([each for each in passes if not each.gemm])

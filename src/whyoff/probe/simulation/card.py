@@ -1,0 +1,173 @@
+"""The simulated GPU, as torch and Triton report it."""
+
+import contextlib
+import functools
+import os
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from ..provenance import trace
+from . import packages
+from .stand_in import StandIn
+
+Host = dict[str, Any]
+
+_FACTS = {
+    "name": "device name",
+    "total_memory": "memory in bytes",
+    "multi_processor_count": "SM count",
+    "shared_memory_per_block_optin": "shared memory per block",
+    "is_integrated": "memory is shared with the CPU",
+}
+
+
+def capability(host: Host) -> tuple[int, int]:
+    trace.note("gpu", "compute capability", "{}.{}".format(*host["capability"]))
+    return host["capability"][0], host["capability"][1]
+
+
+def visible(host: Host) -> int:
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return int(host["count"] if chosen is None else min(host["count"], len([each for each in chosen.split(",") if each])))
+
+
+class _Properties:
+    def __init__(self, host: Host, index: int) -> None:
+        self.host = host
+        self.values = {
+            "name": host["name"],
+            "gcnArchName": host["name"],
+            "total_memory": host["torch_memory"],
+            "multi_processor_count": host["sm_count"],
+            "shared_memory_per_block": 49152,
+            "shared_memory_per_block_optin": host["shared_memory"],
+            "shared_memory_per_multiprocessor": host["shared_memory"] + 1024,
+            "is_integrated": int(host["integrated"]),
+            "is_multi_gpu_board": 0,
+            "max_threads_per_block": 1024,
+            "max_threads_per_multi_processor": 2048 if host["shared_memory"] > 150_000 else 1536,
+            "regs_per_multiprocessor": 65536,
+            "warp_size": 32,
+            "uuid": f"00000000-0000-0000-0000-{index:012d}",
+            "pci_domain_id": 0,
+            "pci_bus_id": index,
+            "pci_device_id": 0,
+        }
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("major", "minor"):
+            return capability(self.host)[name == "minor"]
+        if name in _FACTS:
+            return trace.note("gpu", _FACTS[name], self.values[name])
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.values.get(name, StandIn(f"the card's {name}", is_result=True))
+
+
+class _Handle(contextlib.ContextDecorator):
+    """A stream, event, graph, pool or device guard. Nothing runs, so each of its methods has nothing to do."""
+
+    cuda_stream = priority = device_index = 0
+    id = (0, 0)
+    device = torch.device("cuda", 0)
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return lambda *_, **__: None
+
+
+def _constant(value: Any) -> Any:
+    return lambda *_, **__: value
+
+
+def _index(device: Any) -> int:
+    return device if isinstance(device, int) else (torch.device(device).index or 0) if device else 0
+
+
+def _for_the_engine(simulated: Any, real: Any) -> Any:
+    """torch and other libraries keep seeing this machine, or they would try to start its driver."""
+    return functools.wraps(real)(lambda *given: simulated() if trace.current(reach=4) else real(*given))
+
+
+def install(host: Host, setup: dict[str, Any]) -> None:
+    # The whole card is reported free throughout: a rehearsal does not say whether a model fits.
+    memory = host["torch_memory"]
+    cuda = vars(torch.cuda)
+    cuda.update({name: type(name, (_Handle,), {}) for name in _HANDLES})
+    cuda.update(dict.fromkeys(_NOTHING_TO_DO, _constant(None)), **dict.fromkeys(_COUNTERS, _constant(0)))
+    stream = torch.cuda.Stream()
+    cuda.update(
+        is_available=_for_the_engine(_constant(True), _constant(False)),
+        is_initialized=_for_the_engine(_constant(True), _constant(False)),
+        device_count=lambda: trace.note("host", "GPU count", visible(host)),
+        get_device_capability=lambda device=None: capability(host),
+        get_device_name=lambda device=None: trace.note("gpu", "device name", host["name"]),
+        get_device_properties=lambda device=None: _Properties(host, _index(device)),
+        mem_get_info=_constant((memory, memory)),
+        is_bf16_supported=_constant(host["capability"][0] >= 8),
+        is_current_stream_capturing=_constant(False),
+        can_device_access_peer=lambda *_: trace.note("host", "peer-to-peer access", host["p2p"]),
+        current_stream=_constant(stream),
+        default_stream=_constant(stream),
+        graph_pool_handle=_constant((0, 0)),
+        memory_stats=_constant({}),
+        get_allocator_backend=_constant("native"),
+        cudart=_constant(StandIn("cudart")),
+        _get_nvml_device_index=_index,
+        _device_count_nvml=lambda: visible(host),
+        _raw_device_count_nvml=lambda: host["count"],
+    )
+    vars(torch.cuda.memory).update({name: cuda[name] for name in vars(torch.cuda.memory) if name in _HANDLES})
+    # Entry points that only a CUDA build of torch has.
+    for name in _CUDA_BUILD_ONLY:
+        for module in (torch._C, torch.cuda.memory):
+            vars(module)[name] = _constant(0)
+
+    real_module = torch.get_device_module
+    torch.get_device_module = lambda device=None: real_module(device or "cuda")
+    vars(torch.version)["cuda"] = host["cuda"]
+    if pinned := setup["packages"].get("torch"):
+        torch.__version__ = type(torch.__version__)(f"{pinned.partition('+')[0]}+cu{host['cuda'].replace('.', '')}")
+    major, minor, patch = map(int, host["cudnn"].split(".")[:3])
+    torch.backends.cudnn.m.version = lambda: trace.note("package", "cuDNN", major * 10000 + minor * 100 + patch)
+    _triton(host)
+
+
+def _triton(host: Host) -> None:
+    target = SimpleNamespace(backend="cuda", arch=host["capability"][0] * 10 + host["capability"][1], warp_size=32)
+    properties = {"max_shared_mem": host["shared_memory"], "multiprocessor_count": host["sm_count"], "warpSize": 32}
+    active = SimpleNamespace(
+        get_current_target=lambda: capability(host) and target,
+        get_current_device=_constant(0),
+        utils=SimpleNamespace(get_device_properties=_constant(properties | {"max_num_regs": 65536})),
+    )
+    runtime = StandIn("triton.runtime")
+    vars(runtime)["driver"] = SimpleNamespace(active=active)
+    packages.answers.update(
+        {
+            "triton.runtime": runtime,
+            "triton.runtime.driver": runtime.driver,
+            "triton.cdiv": lambda size, block: (size + block - 1) // block,
+            "triton.next_power_of_2": lambda size: 1 << max(size - 1, 0).bit_length() if isinstance(size, int) else size,
+        }
+    )
+
+
+_HANDLES = "Stream ExternalStream Event CUDAGraph MemPool StreamContext stream device graph use_mem_pool".split()  # noqa: SIM905
+_NOTHING_TO_DO = """init synchronize empty_cache set_device set_stream manual_seed manual_seed_all ipc_collect
+    reset_peak_memory_stats set_per_process_memory_fraction""".split()  # noqa: SIM905
+_COUNTERS = "current_device memory_allocated memory_reserved max_memory_allocated max_memory_reserved".split()  # noqa: SIM905
+_CUDA_BUILD_ONLY = """_cuda_beginAllocateCurrentThreadToPool _cuda_endAllocateToPool _cuda_releasePool
+    _cuda_getCurrentRawStream _cuda_clearCublasWorkspaces""".split()  # noqa: SIM905

@@ -1,0 +1,23 @@
+"""Puts the simulation in place. torch is imported late, because the engine's paths are not known at start."""
+
+import importlib
+from typing import Any
+
+from . import packages
+
+
+def shared(setup: dict[str, Any]) -> None:
+    """What is the same for every GPU, and so is done once."""
+    importlib.import_module("torch")
+    packages.install(setup)
+
+
+def of_host(host: dict[str, Any], setup: dict[str, Any]) -> None:
+    from . import card, distributed, machine, nvml, operators, tensors
+
+    card.install(host, setup)
+    nvml.install(host)
+    machine.install(host)
+    operators.install(setup)
+    distributed.install()
+    tensors.install()

@@ -1,0 +1,131 @@
+"""The serving machine apart from its cards: a large Linux host with the CUDA toolkit. No real command runs on it."""
+
+import ctypes
+import errno
+import io
+import multiprocessing.process
+import os
+import pathlib
+import platform
+import shutil
+import subprocess
+from typing import Any, NamedTuple
+
+from ..provenance import trace
+from .card import Host, capability
+from .stand_in import StandIn
+
+_TOOLS = ("nvidia-smi", "nvcc", "ninja")
+_DRIVERS = {"12": "575.57.08", "13": "595.45.04"}
+_GPU_LIBRARIES = ("libcuda", "libnccl", "libnvidia", "libcublas", "libnvrtc")
+
+
+class Lookup(NamedTuple):
+    path: str
+    found: bool
+    call: trace.Call
+    line: int
+    time: int
+
+
+lookups: list[Lookup] = []
+
+
+def _query(host: Host, field: str) -> str:
+    if field == "memory.total":
+        return "[N/A]" if host["integrated"] else str(trace.note("gpu", "memory in MiB", host["memory_mib"]))
+    if field == "compute_cap":
+        return "{}.{}".format(*capability(host))
+    if field == "driver_version":
+        return str(trace.note("host", "driver", _DRIVERS.get(host["cuda"].split(".")[0], _DRIVERS["13"])))
+    if field in ("name", "gpu_name"):
+        return str(trace.note("gpu", "device name", host["name"]))
+    trace.doubt("nvidia-smi", f"for {field}")
+    return "[N/A]"
+
+
+def _output(host: Host, words: list[str]) -> str:
+    program = os.path.basename(words[0])
+    fields = [word.partition("=")[2] for word in words if word.startswith("--query-gpu=")]
+    if program == "nvidia-smi" and fields:
+        return (", ".join(_query(host, field) for field in fields[0].split(",")) + "\n") * int(host["count"])
+    if program == "nvcc" and {"--version", "-V"} & set(words):
+        return f"Cuda compilation tools, release {host['cuda']}, V{host['cuda']}.0\n"
+    if program in _TOOLS:
+        trace.doubt(" ".join(words), "what it prints")
+    raise FileNotFoundError(errno.ENOENT, "whyoff runs no command during a rehearsal", words[0])
+
+
+def _process_class(host: Host) -> type:
+    class Process(subprocess.Popen[Any]):
+        def __init__(self, args: Any, *_: Any, **options: Any) -> None:
+            self._child_created = False
+            self.args, self.returncode, self.stdin, self.stderr = args, 0, None, None
+            output = _output(host, args.split() if isinstance(args, str) else [str(word) for word in args])
+            as_text = any(options.get(name) for name in ("text", "universal_newlines", "encoding"))
+            self.stdout = io.StringIO(output) if as_text else io.BytesIO(output.encode())
+
+        def communicate(self, *_: Any, **__: Any) -> tuple[Any, Any]:
+            output = self.stdout.read() if self.stdout else ""
+            return output, output[:0]
+
+        def wait(self, timeout: float | None = None) -> int:
+            return 0
+
+        def poll(self) -> int:
+            return 0
+
+    return Process
+
+
+def _library_class() -> type:
+    class Library(ctypes.CDLL):
+        def __new__(cls, name: Any, *_: Any, **__: Any) -> Any:
+            base = os.path.basename(str(name))
+            return StandIn(base) if base.startswith(_GPU_LIBRARIES) else super().__new__(cls)
+
+    return Library
+
+
+def _refuse_process(*_: Any, **__: Any) -> None:
+    raise OSError(errno.ENOSYS, "whyoff starts and signals no process during a rehearsal")
+
+
+def _watch_files() -> None:
+    """Whether a file is there is a fact that the engine goes by, and the way in which it looks for a tuned config."""
+
+    def watching(real: Any) -> Any:
+        def exists(path: Any) -> bool:
+            found = bool(real(path))
+            if isinstance(path, (str, os.PathLike)) and (call := trace.current(reach=3)):
+                lookups.append(Lookup(str(path), found, call, call.frame.f_lineno, trace.now()))
+                trace.note("file", os.path.basename(path), "found" if found else "missing")
+            return found
+
+        return exists
+
+    vars(os.path).update({name: watching(getattr(os.path, name)) for name in ("exists", "isfile", "isdir")})
+    for name in ("exists", "is_file", "is_dir"):
+        setattr(pathlib.Path, name, watching(getattr(pathlib.Path, name)))
+
+
+def install(host: Host) -> None:
+
+    def which(command: str, *_: Any, **__: Any) -> str | None:
+        return f"/usr/local/cuda/bin/{command}" if command in _TOOLS else None
+
+    vars(shutil)["which"] = which
+    vars(subprocess)["Popen"] = _process_class(host)
+    vars(ctypes)["CDLL"] = _library_class()
+    vars(os)["system"] = _refuse_process
+    setattr(multiprocessing.process.BaseProcess, "start", _refuse_process)  # noqa: B010
+    vars(platform)["machine"] = lambda: trace.note("host", "processor", host["processor"], reach=3)
+    _watch_files()
+    os.environ.setdefault("CUDA_HOME", "/usr/local/cuda")
+    try:
+        psutil = __import__("psutil")
+    except ImportError:
+        return
+    size = host["torch_memory"] if host["integrated"] else 2 << 40
+    memory = psutil.virtual_memory()._replace(total=size, available=size, free=size, used=0)
+    vars(psutil)["virtual_memory"] = lambda: memory

@@ -1,0 +1,69 @@
+"""The simulated GPUs, as NVML reports them."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from ..provenance import trace
+from . import packages
+from .card import Host, capability
+
+
+class NVMLError(Exception):
+    pass
+
+
+class NotSupported(NVMLError):
+    pass
+
+
+def _unsupported(*_: Any) -> None:
+    raise NotSupported("Not Supported")
+
+
+def answers(host: Host) -> dict[str, Any]:
+    status_ok, status_unsupported, by_nvlink = 0, 5, 2
+
+    def peer_status(first: int, second: int, kind: int) -> int:
+        if kind != by_nvlink:
+            return status_ok if trace.note("host", "peer-to-peer access", host["p2p"]) else status_unsupported
+        link = trace.note("host", "interconnect", host["interconnect"])
+        return status_ok if link == "nvlink" or (link == "bridge" and first // 2 == second // 2) else status_unsupported
+
+    def memory(_: int) -> Any:
+        return _unsupported() if host["integrated"] else SimpleNamespace(total=total, free=total, used=0)
+
+    def confidential(*_: Any) -> Any:
+        return SimpleNamespace(ccFeature=0, multiGpuMode=0, environment=0, devToolsMode=0)
+
+    total = host["memory_mib"] << 20
+    return {
+        "NVMLError": NVMLError,
+        "NVMLError_NotSupported": NotSupported,
+        "NVML_P2P_STATUS_OK": status_ok,
+        "NVML_P2P_CAPS_INDEX_READ": 0,
+        "NVML_P2P_CAPS_INDEX_NVLINK": by_nvlink,
+        "NVML_CC_SYSTEM_FEATURE_ENABLED": 1,
+        "NVML_CC_SYSTEM_MULTIGPU_PROTECTED_PCIE": 1,
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetCount": lambda: host["count"],
+        "nvmlDeviceGetHandleByIndex": int,
+        "nvmlDeviceGetHandleByUUID": lambda uuid: int(uuid[-12:]),
+        "nvmlDeviceGetIndex": int,
+        "nvmlDeviceGetUUID": lambda index: f"GPU-00000000-0000-0000-0000-{index:012d}",
+        "nvmlDeviceGetName": lambda _: trace.note("gpu", "device name", host["name"]),
+        "nvmlDeviceGetCudaComputeCapability": lambda _: capability(host),
+        "nvmlDeviceGetMemoryInfo": memory,
+        "nvmlDeviceGetP2PStatus": peer_status,
+        "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": _unsupported,
+        "nvmlDeviceGetMemoryAffinity": _unsupported,
+        "nvmlSystemGetConfComputeState": confidential,
+        "c_nvmlSystemConfComputeSettings_v1_t": confidential,
+        "nvmlSystemGetConfComputeSettings": lambda _: 0,
+        # Whether several hosts share an NVLink fabric is not known for a rack, and false for any other card.
+        **({} if host["fabric"] else dict.fromkeys(("nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfoV"), _unsupported)),
+    }
+
+
+def install(host: Host) -> None:
+    packages.answers.update({f"pynvml.{name}": value for name, value in answers(host).items()})

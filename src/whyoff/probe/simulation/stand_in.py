@@ -1,0 +1,151 @@
+"""An object that stands for GPU-only code. It can be called and passed around, but it knows nothing.
+
+Each question about its value is answered somehow, so that the run goes on, and recorded as a doubt.
+"""
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..provenance import trace
+
+
+class Kernel(NamedTuple):
+    """One call that would have gone to the GPU."""
+
+    name: str
+    options: dict[str, Any]
+    call: trace.Call
+    line: int
+    time: int
+
+
+kernels: list[Kernel] = []
+
+
+def note_kernel(name: str, options: dict[str, Any]) -> None:
+    if call := trace.current():
+        kernels.append(Kernel(name, options, call, call.frame.f_lineno, trace.now()))
+
+
+class _Base:
+    """What a class gets when it derives from a stand-in."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __init_subclass__(cls, **_: Any) -> None:
+        pass
+
+    def __class_getitem__(cls, _: Any) -> type:
+        return cls
+
+
+class StandIn:
+    def __init__(self, name: str, is_result: bool = False) -> None:
+        vars(self).update(_name=name, _is_result=is_result, __name__=name.rpartition(".")[2], __qualname__=name)
+
+    _name: str
+    _is_result: bool
+    """A function or class is certainly there and true. What it returns could be anything."""
+
+    def __repr__(self) -> str:
+        return f"<stand-in {self._name}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("_is_protocol", "_fields", "_field_defaults"):
+            raise AttributeError(name)
+        child = vars(self)[name] = StandIn(f"{self._name}.{name}", self._is_result)
+        return child
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and inspect.isclass(arguments[0]) and arguments[0].__module__ != "builtins":
+            return arguments[0]
+        if len(arguments) == 1 and inspect.isfunction(arguments[0]):
+            return StandIn(f"{self._name.partition('.')[0]}.{arguments[0].__name__}")
+        if len(arguments) == 1 and isinstance(arguments[0], StandIn) and self._name.endswith(("autotune()", "heuristics()")):
+            return arguments[0]
+        note_kernel(self._name, options)
+        return StandIn(f"{self._name}()", is_result=True)
+
+    def _asked(self, question: str) -> None:
+        trace.doubt(self._name, question, reach=6)
+
+    def __bool__(self) -> bool:
+        if self._is_result:
+            self._asked("whether it is true")
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        if self is not other and other is not None and (self._is_result or isinstance(other, (int, float, str, tuple))):
+            self._asked("what it equals")
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        frame = sys._getframe(1)
+        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        if dis.opname[operation] != "UNPACK_SEQUENCE":
+            self._asked("what it holds")
+            count = 0
+        return iter([StandIn(self._name, is_result=True) for _ in range(count)])
+
+    def __getitem__(self, _: Any) -> Any:
+        return self
+
+    def __setitem__(self, *_: Any) -> None:
+        pass
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        pass
+
+    def __mro_entries__(self, _: Any) -> tuple[type]:
+        return (type(self.__name__, (_Base,), {}),)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, StandIn) and value._name == f"{self._name}()"
+
+    def __subclasscheck__(self, _: Any) -> bool:
+        return False
+
+    def __deepcopy__(self, _: Any) -> Any:
+        return self
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> dict[str, str]:
+        return {"type": "any"}
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> Any:
+        return StandIn(f"torch.{getattr(function, '__name__', 'operation')}()", is_result=True)
+
+
+def _answering(question: str, answer: Any) -> Callable[..., Any]:
+    def method(self: StandIn, *_: Any) -> Any:
+        self._asked(question)
+        return answer
+
+    return method
+
+
+for _names, _question, _answer in [
+    ("lt le", "how large it is", False),
+    ("gt ge", "how large it is", True),
+    ("contains", "what it holds", True),
+    ("int index len", "how large it is", 1),
+    ("float", "how large it is", 1.0),
+    ("fspath", "where it is", "/nonexistent"),
+]:
+    for _name in _names.split():
+        setattr(StandIn, f"__{_name}__", _answering(_question, _answer))
+for _name in ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]:
+    for _side in ("", "r"):
+        setattr(StandIn, f"__{_side}{_name}__", lambda self, *_: StandIn(self._name, self._is_result))
+for _name in ("neg", "invert", "abs"):
+    setattr(StandIn, f"__{_name}__", lambda self: self)

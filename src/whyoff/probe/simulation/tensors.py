@@ -1,0 +1,94 @@
+"""A CUDA tensor is a meta tensor that says it is on the card: it has a shape and a type, and no values."""
+
+import sys
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from ..provenance import trace
+from .stand_in import StandIn, note_kernel
+
+_META, _CARD = torch.device("meta"), torch.device("cuda", 0)
+_Tensor = torch.Tensor
+_CONTENT = "the contents of a GPU tensor"
+
+
+def _on_meta(value: Any) -> Any:
+    is_card = value.type == "cuda" if isinstance(value, torch.device) else isinstance(value, str) and value[:4] == "cuda"
+    return _META if is_card else value
+
+
+def _from_torch() -> bool:
+    """torch's own Python code, such as its shape functions, needs to see the meta device as it is."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_name in ("__torch_function__", "handle_torch_function"):
+        frame = frame.f_back
+    return bool(frame.f_globals.get("__name__", "").startswith("torch."))
+
+
+def _host_copy(tensor: Any) -> Any:
+    trace.doubt(_CONTENT, "what they are")
+    return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+
+
+def _moved(tensor: Any, *arguments: Any, **options: Any) -> Any:
+    arguments = tuple(_META if type(each) is int else _on_meta(each) for each in arguments)
+    if tensor.is_meta and "cpu" in (str(each) for each in (*arguments[:1], options.get("device")) if not torch.is_tensor(each)):
+        tensor = _host_copy(tensor)
+    return _Tensor.to(tensor, *arguments, **options)
+
+
+def _unknown(tensor: Any, *_: Any, **__: Any) -> Any:
+    return StandIn(_CONTENT, is_result=True)
+
+
+def _kernel(function: Any) -> Any:
+    def run(*arguments: Any, **options: Any) -> Any:
+        note_kernel(f"torch.{function.__name__}", options)
+        return function(*arguments, **options)
+
+    return run
+
+
+def _unfilled(tensor: Any, *_: Any, **__: Any) -> Any:
+    return tensor
+
+
+_FOR_ANY = {_Tensor.to: _moved, _Tensor.cuda: lambda tensor, *_, **__: tensor.to(_META), _Tensor.pin_memory: _unfilled}
+_FOR_META: dict[Any, Any] = {
+    _Tensor.device.__get__: lambda _: _META if _from_torch() else _CARD,
+    _Tensor.is_cuda.__get__: lambda _: not _from_torch(),
+    _Tensor.is_meta.__get__: lambda _: _from_torch(),
+    _Tensor.get_device: lambda _: 0,
+    _Tensor.cpu: _host_copy,
+    _Tensor.tolist: lambda tensor: _host_copy(tensor).tolist(),
+    _Tensor.__bool__: lambda tensor: bool(_unknown(tensor)),
+    _Tensor.__int__: lambda tensor: int(_unknown(tensor)),
+    _Tensor.__index__: lambda tensor: int(_unknown(tensor)),
+    _Tensor.__float__: lambda tensor: float(_unknown(tensor)),
+    **dict.fromkeys((_Tensor.item, torch.equal, torch.allclose), _unknown),
+    # Filling has no effect on a shape, and several of these run as slow Python on the meta device.
+    **dict.fromkeys((_Tensor.copy_, _Tensor.fill_, _Tensor.zero_, _Tensor.__setitem__, _Tensor.record_stream), _unfilled),
+    **dict.fromkeys((_Tensor.uniform_, _Tensor.normal_), _unfilled),
+    **{each: _kernel(each) for each in (torch.nn.functional.linear, torch.mm, torch.matmul, torch._scaled_mm)},
+}
+
+
+class _CardIsMeta(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        if options:
+            options.pop("pin_memory", None)
+            if (device := options.get("device")) is not None:
+                options["device"] = _META if type(device) is int else _on_meta(device)
+        else:
+            options = {}
+        if function in _FOR_META and isinstance(arguments[0], _Tensor) and arguments[0].is_meta:
+            function = _FOR_META[function]
+        elif function in _FOR_ANY:
+            function = _FOR_ANY[function]
+        return function(*arguments, **options)
+
+
+def install() -> None:
+    _CardIsMeta().__enter__()

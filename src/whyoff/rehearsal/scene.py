@@ -1,0 +1,117 @@
+"""Gathers what a rehearsal needs from a caller's options, and remembers answers until any of it changes."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from packaging.version import Version
+
+from whyoff import cache
+from whyoff.engines.environment import Environment
+from whyoff.engines.locate import locate
+from whyoff.errors import InputError
+from whyoff.findings.records import Assumption, Subject
+from whyoff.hardware import host as hosts
+from whyoff.hardware.catalogue import Interconnect
+from whyoff.hosts.local import Probe
+from whyoff.launch import command
+from whyoff.models.staging import Model, models_of
+from whyoff.rehearsal.stage import Stage
+
+_INHERITED = re.compile(r"(SGLANG|SGL|FLASHINFER)_\w+")
+_IMAGE_CUDNN = "9.16.0"
+"""The engines' images replace an older cuDNN that torch pins with this one."""
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options that `check` and `why` share. They mean what the command line's options of the same name do."""
+
+    engine: str | None = None
+    python: str | None = None
+    gpu: str | None = None
+    gpus: int | None = None
+    interconnect: Interconnect | None = None
+    cuda: str | None = None
+    vs: str | None = None
+    trust_remote_code: bool = False
+    timeout: int = 180
+    use_cache: bool = True
+    debug: bool = False
+    progress: Callable[[str], None] = lambda _: None
+
+
+class Scene:
+    def __init__(self, words: str | Sequence[str], options: Options) -> None:
+        if options.cuda is not None and not re.fullmatch(r"1\d\.\d", options.cuda):
+            raise InputError(f"--cuda {options.cuda} is not a CUDA version such as 12.8 or 13.0.")
+        self.options, self.launch = options, command.parse(words)
+        self.ambient = command.masked_variables({name: value for name, value in sorted(os.environ.items()) if _INHERITED.fullmatch(name)})
+        visible = self.launch.variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible)
+        self.reference = hosts.reference_for(self.host, options.vs)
+        self.models: list[Model] = models_of(self.launch, options.trust_remote_code, options.progress)
+        self.environment: Environment = locate(self.launch.engine, options.engine, options.python, options.progress)
+        self.cuda = options.cuda or self.environment.cuda or "13.0"
+        cudnn = self.environment.cudnn or _IMAGE_CUDNN
+        self.cudnn = cudnn if self.environment.installed else max(cudnn, _IMAGE_CUDNN, key=Version)
+
+    def simulation(self, host: hosts.Host) -> dict[str, Any]:
+        return host.simulation(self.cuda, self.cudnn)
+
+    @contextmanager
+    def stage(self) -> Iterator[Stage]:
+        with tempfile.TemporaryDirectory(prefix="whyoff-", ignore_cleanup_errors=True) as folder:
+            scratch = Path(folder).resolve()
+            with Probe(self.environment, scratch, self.options.timeout, self.options.debug) as probe:
+                yield Stage(probe, scratch, self.models, self.ambient)
+
+    def subject(self, traits: Sequence[str]) -> Subject:
+        gpu, engine = self.host.gpu, self.environment
+        reference = self.reference.gpu.label if self.reference else None
+        host = (gpu.name, gpu.label, gpu.architecture, self.host.count, self.host.interconnect)
+        return Subject(engine.engine, engine.version, self.models[0].name, tuple(traits), *host, reference)
+
+    def assumptions(self) -> list[Assumption]:
+        engine = self.environment
+        versions = ", ".join(f"{name} {engine.packages[name]}" for name in ("torch", "triton", "flashinfer-python") if name in engine.packages)
+        origin = "are those installed beside the engine" if engine.installed else "are those that the engine pins"
+        notes = [
+            *self.host.assumptions,
+            *(note for model in self.models for note in model.notes),
+            Assumption("simulation", "The GPU is simulated and no kernel runs: \"on\" means that the engine's code chooses it."),
+            Assumption("packages", f"Packages {origin} ({versions}); GPU-only ones are stand-ins."),
+            Assumption("cuda", f"CUDA is {self.cuda} (--cuda) and cuDNN {self.cudnn}, with nvcc and ninja at hand."),
+            Assumption("memory", "The host is large, the cards are empty and allocations succeed. Whether the model fits is not checked."),
+            Assumption("rank", "The first rank is rehearsed with a batch of 16 tokens. A draft model is not built."),
+        ]
+        inherited = [Assumption("variables", f"The launch inherits {', '.join(self.ambient)} from this shell.")]
+        return notes + inherited * bool(self.ambient)
+
+    def _key(self, question: str) -> str:
+        # A launch may name files that the engine reads: an options file, a folder of tuned configs, an adapter.
+        words = [word.rpartition("=")[2] for word in (*self.launch.arguments, *self.launch.variables.values(), *self.ambient.values())]
+        named = [cache.stamp(Path(word), depth=2) for word in words if word.strip("/.") and os.path.exists(word)]
+        ourselves = cache.stamp(Path(cache.__file__).parent)
+        models = [model.fingerprint() for model in self.models]
+        return cache.digest(question, ourselves, self.environment.fingerprint(), models, named, self.launch, self.ambient, self.host, self.reference, self.cuda)
+
+    def remembered(self, question: str, kind: type[Answer], find: Callable[[], tuple[Answer, bool]]) -> Answer:
+        """`find` also says whether its answer is worth keeping; one that a time-out or a crash cut short is not."""
+        stored = cache.folder("results") / f"{self._key(question)}.json"
+        if self.options.use_cache and not self.options.debug:
+            try:
+                return msgspec.json.decode(stored.read_bytes(), type=kind)
+            except (OSError, msgspec.DecodeError):
+                pass
+        answer, whole = find()
+        if whole:
+            cache.write(stored, msgspec.json.encode(answer))
+        return answer

@@ -1,0 +1,161 @@
+"""Sends launches to one probe and collects what comes back."""
+
+import itertools
+import json
+import os
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from whyoff import cache
+from whyoff.findings.records import Cause, Feature, KernelConfig, Outcome
+from whyoff.hosts.local import Probe, ProbeLost
+from whyoff.launch.command import Launch
+from whyoff.models.staging import Model
+
+
+class Option(msgspec.Struct, frozen=True):
+    """One of the engine's flags."""
+
+    setting: str
+    takes_value: bool
+    choices: list[Any]
+    default: Any
+    retired: bool
+
+
+class Crash(msgspec.Struct, frozen=True):
+    message: str
+    causes: tuple[Cause, ...]
+
+
+class Switch(msgspec.Struct, frozen=True):
+    name: str
+    causes: tuple[Cause, ...]
+
+
+class Rehearsal(msgspec.Struct, frozen=True):
+    """One launch on one host."""
+
+    launch: Outcome
+    values: dict[str, Any] = {}
+    given: dict[str, tuple[str, Any]] = {}
+    """By setting, the flag as it was typed and its value as parsed."""
+    options: dict[str, Option] = {}
+    switches: dict[str, list[str]] = {}
+    """By feature, its own settings."""
+    features: dict[str, Feature] = {}
+    causes: dict[str, tuple[Cause, ...]] = {}
+    essential: tuple[str, ...] = ()
+    """Settings that say what is served and on what."""
+    focus: tuple[str, ...] = ()
+    """The settings that the job's `focus` word names."""
+    rules: tuple[Cause, ...] = ()
+    kernel_configs: tuple[KernelConfig, ...] = ()
+    crash: Crash | None = None
+    stumbles: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
+
+    def state(self, feature: str) -> str:
+        return self.features[feature].state if feature in self.features else "unknown"
+
+
+@dataclass(eq=False)
+class Job:
+    request: dict[str, Any]
+    rehearsal: Rehearsal | None = None
+    lost: tuple[Switch, ...] = ()
+    done: bool = False
+    died: str | None = None
+    lost_host: bool = False
+    """Whether the process that had imported the engine is gone, so that another job would fare no better."""
+
+
+@dataclass
+class Stage:
+    probe: Probe
+    scratch: Path
+    models: Sequence[Model]
+    ambient: dict[str, str]
+    """Variables of the user's shell that the launch inherits."""
+    jobs: dict[int, Job] = field(default_factory=dict)
+    waiting: deque[Job] = field(default_factory=deque)
+    read_at_import: set[str] | None = None
+
+    def __post_init__(self) -> None:
+        self.staged = {model.flag: model.stage(self.scratch / "models") for model in self.models}
+        self.width = max(2, min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 4, 8))
+        self.numbers = itertools.count()
+        self.hosts: list[tuple[str, dict[str, Any], dict[str, str]]] = []
+
+    def _host_id(self, host: dict[str, Any], variables: dict[str, str]) -> str:
+        """A process that has imported the engine serves any launch that agrees on what it read while importing."""
+        for host_id, known, imported_with in self.hosts:
+            differing = {name for name, _ in imported_with.items() ^ variables.items()}
+            read = differing if self.read_at_import is None else self.read_at_import
+            if known == host and not differing & read and set(imported_with) <= set(variables):
+                return host_id
+        self.hosts.append((cache.digest(host, variables), host, variables))
+        return self.hosts[-1][0]
+
+    def _arguments(self, launch: Launch) -> list[str]:
+        """The last use of a flag wins, so the staged folders go at the end, unless a fix has dropped that model."""
+        named = [model for model in self.models if model is self.models[0] or any(model.name in word for word in launch.arguments) or launch.value_of("--config")]
+        return [*launch.arguments, *(word for model in named for word in (model.flag, self.staged[model.flag]))]
+
+    def submit(self, launch: Launch, host: dict[str, Any], **wishes: Any) -> Job:
+        variables = self.ambient | launch.variables
+        request = {"explain": False, "focus": "", "unless": {}, "arguments_only": False, "publish": None, "against": None}
+        request |= wishes | {"id": next(self.numbers), "host": host, "host_id": self._host_id(host, variables)}
+        job = Job(request | {"variables": variables, "entry": launch.entry, "arguments": self._arguments(launch)})
+        self.waiting.append(job)
+        self._dispatch()
+        return job
+
+    def _dispatch(self) -> None:
+        while self.waiting and sum(not job.done and job.rehearsal is None for job in self.jobs.values()) < self.width:
+            job = self.waiting.popleft()
+            self.jobs[job.request["id"]] = job
+            self.probe.send(job.request)
+
+    def _as_typed(self, message: dict[str, Any]) -> Any:
+        text = json.dumps(message)
+        for model in self.models:
+            text = text.replace(json.dumps(self.staged[model.flag])[1:-1], json.dumps(model.name)[1:-1])
+        return json.loads(text)
+
+    def _receive(self) -> None:
+        try:
+            message = self.probe.receive()
+        except ProbeLost as error:
+            message = {"lost_host": None, "died": str(error)}
+        if "lost_host" in message:
+            why = message["died"] if message["lost_host"] is None else f"importing the engine failed: {self.probe.last_words()}"
+            for job in [*self.jobs.values(), *self.waiting]:
+                if not job.done and message["lost_host"] in (None, job.request["host_id"]):
+                    job.done, job.died, job.lost_host = True, why, True
+            self.hosts = [each for each in self.hosts if each[0] != message["lost_host"]]
+            self.waiting = deque(job for job in self.waiting if not job.done)
+        else:
+            job = self.jobs[message["job"]]
+            if "result" in message:
+                job.rehearsal = msgspec.convert(self._as_typed(message["result"]), Rehearsal)
+                self.read_at_import = (self.read_at_import or set()) | set(message["read_at_import"])
+            elif "lost" in message:
+                job.lost = msgspec.convert(self._as_typed(message)["lost"], tuple[Switch, ...])
+            else:
+                job.done, job.died = True, message["died"]
+        self._dispatch()
+
+    def result(self, job: Job) -> Rehearsal:
+        while job.rehearsal is None and not job.done:
+            self._receive()
+        return job.rehearsal or Rehearsal(Outcome("undecided", job.died or "the rehearsal gave no result"))
+
+    def finish(self, job: Job) -> None:
+        while not job.done:
+            self._receive()

@@ -1,0 +1,44 @@
+"""Lines of terminal text: wrapped to a width, and with no control character that came from outside."""
+
+import re
+import textwrap
+from typing import Any
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: " " if match[0] in "\n\t\r" else repr(match[0])[1:-1], text)
+
+
+class Page:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.lines: list[str] = []
+
+    def add(self, text: str, indent: int = 0, hang: int = 0, label: str = "", colour: str | None = None, **style: Any) -> None:
+        """A word is never broken, so that paths and flags can be copied. `label` stands in the indentation."""
+        wrapped = textwrap.wrap(
+            printable(text),
+            self.width,
+            initial_indent=" " * indent,
+            subsequent_indent=" " * (indent + hang),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(wrapped):
+            margin = click.style(label, fg=colour, bold=True) + " " * (indent - len(label)) if label and not number else " " * indent
+            self.lines.append(margin + (click.style(line[indent:], **style) if style else line[indent:]))
+
+    def whole(self, text: str, indent: int = 0) -> None:
+        """A line that is useless if wrapped, such as a file name with a space in it."""
+        self.lines.append(" " * indent + printable(text))
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines).rstrip()

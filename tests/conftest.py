@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CASES = Path(__file__).parent / "cases"
+
+
+@pytest.fixture(autouse=True)
+def _plain_shell(monkeypatch):
+    """A developer's own engine variables would be inherited by every rehearsed launch."""
+    for name in os.environ:
+        if name.startswith(("SGLANG_", "SGL_", "FLASHINFER_", "CUDA_VISIBLE")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHYOFF_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def model(name):
+    return str(CASES / "models" / name)

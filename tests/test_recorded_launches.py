@@ -1,0 +1,50 @@
+"""Launches with known answers, each rehearsed on the real wheel of its release."""
+
+import functools
+import json
+
+import pytest
+from conftest import CASES, model
+
+from whyoff.hardware.host import describe
+from whyoff.launch.command import parse
+from whyoff.rehearsal.scene import Options, Scene
+
+pytestmark = pytest.mark.engine
+
+LAUNCHES = [case for file in sorted(CASES.glob("launches/sglang-*.json")) for case in json.loads(file.read_text())]
+
+
+def words(case):
+    command = [model(word.removeprefix("models/")) if word.startswith("models/") else word for word in case["command"]]
+    return [*(f"{name}={value}" for name, value in case["env"].items()), *command]
+
+
+@functools.cache
+def rehearsals(engine, gpu):
+    """All launches of a release on a card share one import of the engine."""
+    cases = [case for case in LAUNCHES if (case["engine"], case["gpu"]) == (engine, gpu)]
+    scene = Scene(words(cases[0]), Options(engine=engine, gpu=gpu))
+    scene.models = []
+    with scene.stage() as stage:
+        hosts = [scene.simulation(describe(gpu, case["gpus"], None, None)) for case in cases]
+        jobs = [stage.submit(parse(words(case)), host, explain=True) for case, host in zip(cases, hosts, strict=True)]
+        return {case["id"]: stage.result(job) for case, job in zip(cases, jobs, strict=True)}
+
+
+@pytest.mark.parametrize("case", LAUNCHES, ids=lambda case: f"{case['engine'][8:]}-{case['id']}")
+def test_launch_agrees(case):
+    found = rehearsals(case["engine"], case["gpu"])[case["id"]]
+    assert found.launch.status == case["status"], found.launch.message
+    if case["status"] == "refused":
+        assert found.launch.message == case["message"]
+        assert found.launch.causes[0].file.startswith("sglang/")
+        return
+    assert {name: found.values[name] for name in case["settings"]} == case["settings"]
+    for name, places in case.get("written_at", {}).items():
+        writes = [{"file": cause.file, "line": cause.line} for cause in found.causes[name] if cause.role == "write"]
+        assert [place for place in places if place not in writes] == [], name
+    for name, state in case.get("features", {}).items():
+        assert found.state(name) in (("off", "n/a") if state == "not on" else (state,)), found.features[name]
+    if wanted := case.get("moe_config"):
+        assert wanted in [{"file": each.file, "found": each.found} for each in found.kernel_configs]
