@@ -26,4 +26,8 @@ def cache(action: str, word: str, output: str) -> None:
         click.echo(json.render({"schema": 1, "freed": freed}) if output == "json" else f"Freed {tables.size(freed)}.")
         return
     entries, root = [each for each in store.entries() if word == each.kind or word in each.name], str(store.root())
-    click.echo(json.render({"schema": 1, "root": root, "entries": entries}) if output == "json" else tables.cache(entries, root))
+    click.echo(
+        json.render({"schema": 1, "root": root, "entries": entries})
+        if output == "json"
+        else tables.cache(entries, root)
+    )

@@ -12,4 +12,6 @@ def gpus(output: str) -> None:
     from whyoff.hardware import catalogue
     from whyoff.render import json, tables
 
-    click.echo(json.render({"schema": 1, "gpus": catalogue.gpus()}) if output == "json" else tables.gpus(catalogue.gpus()))
+    click.echo(
+        json.render({"schema": 1, "gpus": catalogue.gpus()}) if output == "json" else tables.gpus(catalogue.gpus())
+    )

@@ -28,11 +28,17 @@ class _Commands(click.Group):
         except Exception as error:
             if ctx.meta.get("debug"):
                 raise
-            click.echo(f"whyoff: undecided, because of a fault of its own ({type(error).__name__}). --debug shows it.", err=True)
+            click.echo(
+                f"whyoff: undecided, because of a fault of its own ({type(error).__name__}). --debug shows it.",
+                err=True,
+            )
             ctx.exit(3)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "color": False if os.environ.get("NO_COLOR") else None})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "color": False if os.environ.get("NO_COLOR") else None},
+)
 @click.version_option(package_name="whyoff")
 def main() -> None:
     """Find the optimizations that an inference engine turns off, the line that decided each, and what to do.

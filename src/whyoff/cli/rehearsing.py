@@ -14,16 +14,34 @@ if TYPE_CHECKING:
 FORMAT = click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 _OPTIONS = [
     click.option("--engine", metavar="WHAT", help="A requirement (sglang==0.5.10), a wheel or a source checkout."),
-    click.option("--python", metavar="PATH", help="Use the engine installed for this interpreter. Default: the active environment."),
-    click.option("--gpu", metavar="NAME", help="A short name, device name or capability (see `whyoff gpus`). Default: this host's."),
+    click.option(
+        "--python",
+        metavar="PATH",
+        help="Use the engine installed for this interpreter. Default: the active environment.",
+    ),
+    click.option(
+        "--gpu",
+        metavar="NAME",
+        help="A short name, device name or capability (see `whyoff gpus`). Default: this host's.",
+    ),
     click.option("--gpus", type=int, metavar="N", help="Cards per host."),
-    click.option("--interconnect", type=click.Choice(["nvlink", "bridge", "pcie"]), help="Default: the card's usual one."),
+    click.option(
+        "--interconnect", type=click.Choice(["nvlink", "bridge", "pcie"]), help="Default: the card's usual one."
+    ),
     click.option("--cuda", metavar="X.Y", help="The CUDA version. Default: that of the engine's torch."),
-    click.option("--vs", metavar="NAME", help="The GPU to compare with, or `none`. Default: h100, or b200 for an NVLink Hopper."),
-    click.option("--trust-remote-code", is_flag=True, help="Run code that the model ships. The launch's flag does not."),
-    click.option("--all", "everything", is_flag=True, help="Show what ranking hides, every feature and every assumption."),
+    click.option(
+        "--vs", metavar="NAME", help="The GPU to compare with, or `none`. Default: h100, or b200 for an NVLink Hopper."
+    ),
+    click.option(
+        "--trust-remote-code", is_flag=True, help="Run code that the model ships. The launch's flag does not."
+    ),
+    click.option(
+        "--all", "everything", is_flag=True, help="Show what ranking hides, every feature and every assumption."
+    ),
     FORMAT,
-    click.option("--timeout", type=click.IntRange(1, 3600), default=180, show_default=True, help="Seconds for one rehearsal."),
+    click.option(
+        "--timeout", type=click.IntRange(1, 3600), default=180, show_default=True, help="Seconds for one rehearsal."
+    ),
     click.option("--cache/--no-cache", "use_cache", default=True, help="Reuse the answer to an unchanged question."),
     click.option("--debug", is_flag=True, help="Show what the engine prints, and tracebacks."),
 ]
@@ -35,7 +53,9 @@ class LaunchCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["launch"] = args[split + 1 :]
-        if split == len(args) and any(word.startswith(("--model", "sglang.launch")) or word == "serve" for word in args):
+        if split == len(args) and any(
+            word.startswith(("--model", "sglang.launch")) or word == "serve" for word in args
+        ):
             raise click.UsageError("Put `--` between whyoff's options and the launch command.", ctx)
         return super().parse_args(ctx, args[:split])
 
@@ -66,7 +86,13 @@ def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
         yield lambda step: display.update(task, description=printable(step))
 
 
-def answer(analyse: Callable[[list[str], "Options"], Any], as_text: Callable[..., str], output: str, everything: bool, **options: Any) -> None:
+def answer(
+    analyse: Callable[[list[str], "Options"], Any],
+    as_text: Callable[..., str],
+    output: str,
+    everything: bool,
+    **options: Any,
+) -> None:
     from whyoff.findings.status import exit_status
     from whyoff.rehearsal.scene import Options
     from whyoff.render import json

@@ -6,23 +6,21 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from whyoff import cache
 from whyoff.engines import packages
-from whyoff.engines.distribution import Distribution
+from whyoff.engines.distribution import Distribution, declared, pin_of
 from whyoff.engines.environment import Environment
 from whyoff.engines.installer import SERVING_PLATFORM, Installer, InstallerError
 from whyoff.errors import InputError
 
 _TORCH = "torch>=2.9"
-_SERVING_HOST = {"sys_platform": "linux", "platform_system": "Linux", "extra": ""}
 
 
-def build(engine: str, distribution: Distribution, installer: Installer, progress: Callable[[str], None]) -> Environment:
+def build(
+    engine: str, distribution: Distribution, installer: Installer, progress: Callable[[str], None]
+) -> Environment:
     interpreters = {
         version: path
         for version, path in installer.interpreters().items()
@@ -37,17 +35,21 @@ def build(engine: str, distribution: Distribution, installer: Installer, progres
     python = interpreters[python_version]
 
     progress(f"Resolving the dependencies of {engine} {distribution.version}")
-    declared = _declared(distribution, python_version)
-    ordinary = [str(requirement) for name, requirement in declared.items() if not packages.is_stood_in(name)]
-    spared = [str(requirement) for name, requirement in declared.items() if packages.decides_nothing(name)]
+    needs = declared(distribution.requirements, python_version)
+    ordinary = [str(requirement) for name, requirement in needs.items() if not packages.is_stood_in(name)]
+    spared = [str(requirement) for name, requirement in needs.items() if packages.decides_nothing(name)]
     # An engine also imports packages that it gets only through ones that we leave out.
     imported = _imported_by(distribution.root / engine)
     indirect = {name for name in _dependencies(spared, python, installer) if imported & {*packages.modules_of(name)}}
     ordinary += sorted(name for name in indirect if not packages.is_stood_in(name))
     # Resolving the engine's own torch, without installing it, gives the host's CUDA, cuDNN and Triton versions.
-    present = dict.fromkeys(indirect, "0") | {name: _pinned(requirement) for name, requirement in declared.items()}
+    present = dict.fromkeys([*indirect, *packages.in_the_image()], "0") | {
+        name: pin_of(requirement) for name, requirement in needs.items()
+    }
     present |= installer.resolve(ordinary, python, f"--python-platform={SERVING_PLATFORM}")
-    real = sorted(f"{name}=={pin}" for name, pin in present.items() if name != "torch" and not packages.is_stood_in(name))
+    real = sorted(
+        f"{name}=={pin}" for name, pin in present.items() if name != "torch" and not packages.is_stood_in(name)
+    )
 
     def install(target: Path) -> None:
         progress(f"Installing {len(real)} dependencies of {engine} {distribution.version}")
@@ -60,18 +62,11 @@ def build(engine: str, distribution: Distribution, installer: Installer, progres
         if packages.is_read_as_source(name)
         for module in packages.modules_of(name)
     }
-    stand_ins = sorted({module for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)})
+    stand_ins = sorted(
+        {module for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)}
+    )
     paths = [str(layer), str(torch)]
     return Environment(engine, distribution.version, str(distribution.root), python, paths, present, stand_ins, sources)
-
-
-def _declared(distribution: Distribution, python_version: str) -> dict[str, Requirement]:
-    host = _SERVING_HOST | {"python_full_version": python_version, "python_version": _minor(python_version)}
-    try:
-        requirements = [Requirement(line) for line in distribution.requirements]
-    except InvalidRequirement as error:
-        raise InputError(f"The engine's metadata holds a broken requirement: {error}") from error
-    return {canonicalize_name(each.name): each for each in requirements if not each.marker or each.marker.evaluate(host)}
 
 
 def _imported_by(package: Path) -> set[str]:
@@ -87,12 +82,6 @@ def _dependencies(requirements: list[str], python: str, installer: Installer) ->
         if error.unreachable:
             raise
     return {name for each in requirements if requirements[1:] for name in _dependencies([each], python, installer)}
-
-
-def _pinned(requirement: Requirement) -> str:
-    """The pinned version, or else the lowest one allowed."""
-    versions = [each.version.removesuffix(".*") for each in requirement.specifier if each.operator in ("==", ">=", "~=")]
-    return max(versions, key=Version, default="0")
 
 
 def _minor(python_version: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from whyoff import cache
 from whyoff.engines.installer import SERVING_PLATFORM, Installer, InstallerError
@@ -28,6 +29,25 @@ class Distribution:
     requirements: list[str]
 
 
+def declared(requirements: list[str], python_version: str) -> dict[str, Requirement]:
+    """The requirements that hold on a Linux host, by name."""
+    host = {"sys_platform": "linux", "platform_system": "Linux", "extra": "", "python_full_version": python_version}
+    host["python_version"] = python_version.rpartition(".")[0]
+    try:
+        parsed = [Requirement(line) for line in requirements]
+    except InvalidRequirement as error:
+        raise InputError(f"The engine's metadata holds a broken requirement: {error}") from error
+    return {canonicalize_name(each.name): each for each in parsed if not each.marker or each.marker.evaluate(host)}
+
+
+def pin_of(requirement: Requirement) -> str:
+    """The pinned version, or else the lowest one allowed."""
+    versions = [
+        each.version.removesuffix(".*") for each in requirement.specifier if each.operator in ("==", ">=", "~=")
+    ]
+    return max(versions, key=Version, default="0")
+
+
 def requirement_of(engine: str, choice: str) -> Requirement:
     try:
         requirement = Requirement(f"{engine}=={choice}" if re.fullmatch(r"\d[\w.]*", choice) else choice)
@@ -36,7 +56,9 @@ def requirement_of(engine: str, choice: str) -> Requirement:
     if requirement is None or requirement.url or choice.endswith(".whl"):
         raise InputError(f"--engine {choice}: no such wheel or folder, and not a requirement such as {engine}==0.5.10.")
     if canonicalize_name(requirement.name) != engine:
-        raise InputError(f"--engine {choice} is no {engine} requirement, wheel or folder, but the launch runs {engine}.")
+        raise InputError(
+            f"--engine {choice} is no {engine} requirement, wheel or folder, but the launch runs {engine}."
+        )
     return requirement
 
 
@@ -82,7 +104,9 @@ def from_wheel(engine: str, wheel: Path) -> Distribution:
 
 def _unpacked(engine: str, root: Path) -> Distribution:
     found = PathDistribution(next(root.glob(f"{engine}-*.dist-info")))
-    return Distribution(found.version, root, (found.metadata.get_all("Requires-Python") or [""])[0], found.requires or [])
+    return Distribution(
+        found.version, root, (found.metadata.get_all("Requires-Python") or [""])[0], found.requires or []
+    )
 
 
 def from_checkout(engine: str, folder: Path) -> Distribution:

@@ -22,6 +22,8 @@ class Environment(msgspec.Struct, frozen=True):
     sources: dict[str, str]
     """The folder of each stood-in module whose Python files are at hand."""
     installed: bool = False
+    supplied: list[str] = []
+    """Packages that an installed engine lacks here and is taken to have where it serves."""
 
     @property
     def cuda(self) -> str | None:

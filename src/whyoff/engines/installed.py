@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from whyoff.engines import packages
+from whyoff.engines.distribution import declared, pin_of
 from whyoff.engines.environment import Environment
 from whyoff.errors import InputError
 
@@ -22,7 +24,8 @@ def folder(module):
 versions = {}
 for each in importlib.metadata.distributions():
     versions.setdefault(each.metadata["Name"] or "", each.version)
-print(json.dumps({"python": sys.version_info[:2], "paths": sys.path, "packages": versions,
+print(json.dumps({"python": sys.version_info[:3], "paths": sys.path, "packages": versions,
+                  "requirements": next((each.requires for each in importlib.metadata.distributions(name=sys.argv[1])), None),
                   "folders": {module: folder(module) for module in sys.argv[1:]}}))
 """
 
@@ -45,10 +48,10 @@ def find(engine: str, python: str | None) -> Environment:
 
 
 def _survey(engine: str, python: str) -> Environment | None:
-    def ask(modules: list[str]) -> dict[str, dict[str, str]]:
+    def ask(modules: list[str]) -> dict[str, Any]:
         try:
             done = subprocess.run([python, "-B", "-c", _SURVEY, *modules], capture_output=True, check=True, timeout=60)
-            answer: dict[str, dict[str, str]] = json.loads(done.stdout.splitlines()[-1])
+            answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
         except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
             raise InputError(f"{python} does not run as a Python interpreter. Check --python.") from error
         return answer
@@ -59,16 +62,28 @@ def _survey(engine: str, python: str) -> Environment | None:
     if not first["folders"]["torch"]:
         raise InputError(f"{python} has {engine} but no torch. With --engine {engine}==VERSION whyoff brings its own.")
     present = {str(canonicalize_name(name)): version for name, version in first["packages"].items() if name}
+    # A CPU torch marks a machine that does not serve. The serving host has the GPU-only packages that it lacks.
+    serves = not present.get("torch", "").endswith("+cpu")
+    pinned = {} if serves else declared(first["requirements"] or [], ".".join(map(str, first["python"])))
+    missing = {
+        name: pin_of(each) for name, each in pinned.items() if name not in present and packages.is_stood_in(name)
+    }
+    missing |= {} if serves or "triton" in present else {"triton": "0"}
     wanted = {module: name for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)}
-    folders = {module: folder for module, folder in ask([each for each in wanted if "." not in each])["folders"].items() if folder}
+    folders = {
+        module: folder
+        for module, folder in ask([engine, *(each for each in wanted if "." not in each)])["folders"].items()
+        if folder and module in wanted
+    }
     return Environment(
         engine,
         present.get(engine, "checkout"),
         str(Path(first["folders"][engine]).parent),
-        shutil.which(python) or python,
+        os.path.abspath(shutil.which(python) or python),
         [path for path in first["paths"] if os.path.isdir(path)],
-        present,
-        sorted(folders),
+        present | missing,
+        sorted({*folders, *(module for name in missing for module in packages.modules_of(name))}),
         {module: folder for module, folder in folders.items() if packages.is_read_as_source(wanted[module])},
         installed=True,
+        supplied=sorted(missing),
     )

@@ -18,7 +18,9 @@ def locate(engine: str, choice: str | None, python: str | None, progress: Callab
     if choice is None:
         return installed.find(engine, python)
     if python:
-        raise InputError("Give --engine or --python, not both: --python uses the engine installed for that interpreter.")
+        raise InputError(
+            "Give --engine or --python, not both: --python uses the engine installed for that interpreter."
+        )
     path = Path(choice).expanduser().absolute()
     # A folder that happens to be called like the engine does not hijack `--engine sglang`; `./sglang` names it.
     if choice != engine and os.path.exists(path):
@@ -66,4 +68,6 @@ def _load(record: Path) -> Environment | None:
         known = msgspec.json.decode(record.read_bytes(), type=Environment)
     except (OSError, msgspec.DecodeError):
         return None
-    return known if all(map(os.path.exists, [known.python, known.root, *known.paths, *known.sources.values()])) else None
+    return (
+        known if all(map(os.path.exists, [known.python, known.root, *known.paths, *known.sources.values()])) else None
+    )

@@ -27,5 +27,10 @@ def is_read_as_source(package: str) -> bool:
     return package in _table()["read_as_source"]
 
 
+def in_the_image() -> list[str]:
+    """GPU-only packages that the engines' images add without a pin."""
+    return list(_table()["in_the_image"])
+
+
 def modules_of(package: str) -> list[str]:
     return list(_table()["modules"].get(package, [package.replace("-", "_")]))

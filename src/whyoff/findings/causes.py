@@ -1,6 +1,6 @@
 """Ways to walk a tree of causes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from whyoff.findings.records import Cause, Fact
 
@@ -8,13 +8,18 @@ from whyoff.findings.records import Cause, Fact
 def reasons(cause: Cause) -> list[Cause]:
     """What a cause rests on: not the conditions that were merely passed, nor near misses beside a write that ran."""
     written = {each.setting for each in cause.because if each.role == "write"}
-    return [each for each in cause.because if each.role != "passed" and not (each.role == "skipped-write" and each.setting in written)]
+    return [
+        each
+        for each in cause.because
+        if each.role != "passed" and not (each.role == "skipped-write" and each.setting in written)
+    ]
 
 
-def descend(cause: Cause) -> Iterator[Cause]:
+def _operands(cause: Cause) -> Iterator[Cause]:
     yield cause
     for each in reasons(cause):
-        yield from descend(each)
+        if not each.setting and not cause.setting:
+            yield from _operands(each)
 
 
 def grounds(cause: Cause) -> list[Fact]:
@@ -39,15 +44,19 @@ def _first_rules(cause: Cause) -> list[Cause]:
     return [rule for each in reasons(cause) for rule in ([each] if each.setting else _first_rules(each))]
 
 
-def leads(causes: Iterable[Cause]) -> tuple[Cause, ...]:
-    """The places worth naming first. A test of a setting only passes a decision on; the rule that set it made it."""
+def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
+    """The places worth naming first. A test of one of a feature's `own` settings only passes a decision on; the rule
+    that set it made it."""
     found: list[Cause] = []
     for cause in (each for each in causes if each.role != "passed"):
-        rules = [] if cause.setting else _first_rules(cause)
-        writes = [each for each in rules if each.role == "write" and each.condition != "always"]
-        announced = [each for each in descend(cause) if each.logged]
-        asked_for = any(fact.kind == "flag" for fact in cause.facts)
-        found += writes or ([] if asked_for else rules) or announced[-1:] or [cause]
+        rules = [] if cause.setting else [each for each in _first_rules(cause) if each.setting in own]
+        writes = [each for each in rules if each.role == "write" and reasons(each)]
+        # A rule that waits for some other flag is a way to ask for the feature, not a reason why it is off.
+        missed = [
+            each for each in rules if any(fact.kind in ("gpu", "host", "model", "flag") for fact in grounds(each))
+        ]
+        announced = [each for each in _operands(cause) if each.logged]
+        found += writes or missed or announced[-1:] or [cause]
     return unique(found)
 
 

@@ -9,4 +9,5 @@ def exit_status(result: Report | Explanation) -> int:
     if any(each.kind in ("crash", "inert-flag") or each.fix.action != "leave" for each in result.findings):
         return ACT
     undecided = result.launch.status == "undecided" or any(each.state == "unknown" for each in result.features.values())
+    undecided = undecided or any(each.topic == "start-up" for each in result.assumptions)
     return UNDECIDED if undecided else NOTHING_TO_DO

@@ -41,7 +41,9 @@ def describe(name: str | None, count: int | None, interconnect: Interconnect | N
     if interconnect is None and (count or found or gpu.per_host) > 1:
         links = {"nvlink": "NVLink", "bridge": "NVLink within pairs", "pcie": "PCIe only"}[gpu.interconnect]
         p2p = "with" if gpu.p2p else "without"
-        notes.append(Assumption("interconnect", f"The cards are linked by {links}, {p2p} peer access (--interconnect)."))
+        notes.append(
+            Assumption("interconnect", f"The cards are linked by {links}, {p2p} peer access (--interconnect).")
+        )
     if gpu.unconfirmed:
         notes.append(Assumption("gpu", f"The figures for {gpu.name} come from a sibling card."))
     return Host(gpu, count or found or gpu.per_host, interconnect or gpu.interconnect, tuple(notes))
@@ -51,7 +53,9 @@ def reference_for(host: Host, name: str | None) -> Host | None:
     """The card to compare with: H100, which engines support best, and B200 for a Hopper card."""
     if name == "none":
         return None
-    gpu = catalogue.find(name or ("b200" if host.gpu.capability == (9, 0) and host.interconnect == "nvlink" else "h100"))
+    gpu = catalogue.find(
+        name or ("b200" if host.gpu.capability == (9, 0) and host.interconnect == "nvlink" else "h100")
+    )
     return Host(gpu, max(host.count, gpu.per_host), gpu.interconnect)
 
 
@@ -64,16 +68,24 @@ def _own_cards(visible: str | None) -> tuple[Gpu, int, list[Assumption]]:
     notes = []
     if len(names) > 1:
         mix = ", ".join(f"{number} × {each}" for each, number in names.items())
-        notes.append(Assumption("mixed-gpus", f"This host has mixed cards: {mix}. Rehearsed as {name}; --gpu picks another."))
+        notes.append(
+            Assumption("mixed-gpus", f"This host has mixed cards: {mix}. Rehearsed as {name}; --gpu picks another.")
+        )
     gpu = catalogue.by_name(name)
     if gpu is None:
         written = re.fullmatch(r"(\d+)\.(\d)", capability)
         sibling = written and catalogue.by_capability((int(written[1]), int(written[2])))
         if not sibling:
-            raise InputError(f"This host's {name} (capability {capability}) is not in the catalogue. Pick one with --gpu.")
+            raise InputError(
+                f"This host's {name} (capability {capability}) is not in the catalogue. Pick one with --gpu."
+            )
         gpu = msgspec.structs.replace(sibling, interconnect="pcie")
         notes.append(Assumption("gpu", f"{name} is not in the catalogue; its SM count is that of {sibling.name}."))
-    return msgspec.structs.replace(gpu, name=name, memory_mib=int(memory) if memory.isdigit() else gpu.memory_mib), len(rows), notes
+    return (
+        msgspec.structs.replace(gpu, name=name, memory_mib=int(memory) if memory.isdigit() else gpu.memory_mib),
+        len(rows),
+        notes,
+    )
 
 
 def _ask_nvidia_smi() -> list[list[str]]:
@@ -86,4 +98,6 @@ def _ask_nvidia_smi() -> list[list[str]]:
         return rows
     if os.path.exists("/dev/kfd") or shutil.which("rocm-smi") or shutil.which("amd-smi"):
         raise catalogue.refuse_amd("this host has ROCm")
-    raise InputError("nvidia-smi reports no GPU here. Name the serving card, as in --gpu h100; `whyoff gpus` lists them.")
+    raise InputError(
+        "nvidia-smi reports no GPU here. Name the serving card, as in --gpu h100; `whyoff gpus` lists them."
+    )

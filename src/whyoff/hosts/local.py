@@ -32,11 +32,27 @@ class Probe:
         home = scratch / "home"
         home.mkdir()
         # Nothing of our own environment is passed on, so no token in it can reach the engine or the cache.
-        variables = {"HOME": str(home), "TMPDIR": str(home), "PATH": os.environ.get("PATH", os.defpath), "USER": "whyoff"}
-        variables |= {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION") if name in os.environ}
+        variables = {
+            "HOME": str(home),
+            "TMPDIR": str(home),
+            "PATH": os.environ.get("PATH", os.defpath),
+            "USER": "whyoff",
+        }
+        variables |= {
+            name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION") if name in os.environ
+        }
         variables |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
         # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
-        options = ["-S", "-s", "-X", "utf8", "-X", f"pycache_prefix={cache.folder('code') / 'bytecode'}", "-W", "ignore"]
+        options = [
+            "-S",
+            "-s",
+            "-X",
+            "utf8",
+            "-X",
+            f"pycache_prefix={cache.folder('code') / 'bytecode'}",
+            "-W",
+            "ignore",
+        ]
         lifeline, self.lifeline = os.pipe()
         with self.errors.open("wb") as errors:
             self.process = subprocess.Popen(
@@ -50,7 +66,13 @@ class Probe:
             )
         os.close(lifeline)
         self.unread = b""
-        setup = {"scratch": str(scratch), "code_cache": str(code), "timeout": timeout, "debug": debug, "lifeline": lifeline}
+        setup = {
+            "scratch": str(scratch),
+            "code_cache": str(code),
+            "timeout": timeout,
+            "debug": debug,
+            "lifeline": lifeline,
+        }
         self.send(msgspec.structs.asdict(environment) | setup)
 
     def send(self, message: Message) -> None:

@@ -112,10 +112,14 @@ def parse(command: str | Sequence[str]) -> Launch:
     elif any(word == "vllm" or word.startswith("vllm.") for word in [program, *rest[1:4]]):
         raise InputError("vLLM launches are not rehearsed yet; whyoff reads SGLang's.")
     else:
-        raise InputError(f"The launch must start with `sglang serve` or `python -m sglang.launch_server`, as in: {_EXAMPLE}")
+        raise InputError(
+            f"The launch must start with `sglang serve` or `python -m sglang.launch_server`, as in: {_EXAMPLE}"
+        )
     for word in rest[length:]:
         if word[:1] and word[0] in _DASHES:
-            raise InputError(f"{word.partition('=')[0]!r} starts with a typographic dash. Type two hyphens in its place.")
+            raise InputError(
+                f"{word.partition('=')[0]!r} starts with a typographic dash. Type two hyphens in its place."
+            )
         if re.fullmatch(r"\||&&?|;|\d?>.*", word):
             raise InputError(f"The launch holds the shell operator {word[:2]!r}. Give the server's command alone.")
     return Launch("sglang", entry, masked_variables(variables), tuple(rest[:length]), _masked(rest[length:]))

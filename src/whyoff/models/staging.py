@@ -12,9 +12,9 @@ from whyoff import cache
 from whyoff.errors import InputError
 from whyoff.findings.records import Assumption
 from whyoff.launch.command import Launch
+from whyoff.launch.files import options_of, read
 from whyoff.models import hub
 
-_LARGEST_CONFIG = 32 << 20
 _MODEL = ("--model-path", "--model")
 _DRAFT = ("--speculative-draft-model-path", "--speculative-draft-model")
 
@@ -39,7 +39,11 @@ class Model:
 
     def stage(self, scratch: Path) -> str:
         """The staged folder. Its path ends in the model's name, because engines look for words in it."""
-        parts = [part for part in Path(self.name.removesuffix(".json").removesuffix("config")).parts if part not in ("/", "..")]
+        parts = [
+            part
+            for part in Path(self.name.removesuffix(".json").removesuffix("config")).parts
+            if part not in ("/", "..")
+        ]
         target = scratch.joinpath(self.flag.strip("-"), *parts or ["model"])
         target.mkdir(parents=True)
         config = {key: value for key, value in self.config.items() if key != "auto_map" or self.trusted}
@@ -50,34 +54,33 @@ class Model:
         return str(target)
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > _LARGEST_CONFIG:
-            raise InputError(f"{path} is larger than {_LARGEST_CONFIG >> 20} MB, so it is no config file.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
 def _config(path: Path) -> tuple[dict[str, Any], list[Assumption]]:
-    content = _read(path)
+    content = read(path)
     try:
         config = json.loads(content)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from error
+        raise InputError(
+            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+        ) from error
     except (UnicodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: it is not UTF-8 text, or it nests too deeply.") from error
     if not isinstance(config, dict) or not {"architectures", "model_type"} & set(config):
         raise InputError(f'{path} is no model config: it names neither "architectures" nor "model_type".')
     marked = json.detect_encoding(content) != "utf-8"
-    note = Assumption("model", f"{path.name} is read as plain UTF-8. Save it so: the engine's loader takes nothing else.")
+    note = Assumption(
+        "model", f"{path.name} is read as plain UTF-8. Save it so: the engine's loader takes nothing else."
+    )
     return config, [note] * marked
 
 
 def _model(name: str, flag: str, revision: str | None, trusted: bool, progress: Callable[[str], None]) -> Model:
     path = Path(name).expanduser()
     if not os.path.exists(path):
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or name.endswith(".json") or (path.parent.name and path.parent.is_dir()):
+        if (
+            not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)
+            or name.endswith(".json")
+            or (path.parent.name and path.parent.is_dir())
+        ):
             raise InputError(f"There is no model at {name}. Give its folder, its config.json or its hub id.")
         path = hub.fetch(name, revision, trusted, progress)
     file = path / "config.json" if path.is_dir() else path
@@ -85,29 +88,15 @@ def _model(name: str, flag: str, revision: str | None, trusted: bool, progress: 
         raise InputError(f"{name} holds no config.json. Give the folder that does, that file, or the model's hub id.")
     config, notes = _config(file)
     if "auto_map" in config and not trusted:
-        notes.append(Assumption("model", f"{name} ships its own code, which was not run (whyoff's --trust-remote-code runs it)."))
+        notes.append(
+            Assumption("model", f"{name} ships its own code, which was not run (whyoff's --trust-remote-code runs it).")
+        )
     return Model(name, flag, file.parent if file.name == "config.json" else None, config, trusted, tuple(notes))
-
-
-def options_file(launch: Launch) -> dict[str, Any]:
-    """The flags in the launch's `--config` file."""
-    if (name := launch.value_of("--config")) is None:
-        return {}
-    import yaml
-
-    try:
-        options = yaml.safe_load(_read(Path(name)))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{name} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from error
-    if not isinstance(options, dict):
-        raise InputError(f"{name} must map option names to values.")
-    return {f"--{key}".replace("_", "-"): value for key, value in options.items()}
 
 
 def models_of(launch: Launch, trusted: bool, progress: Callable[[str], None]) -> list[Model]:
     """The served model, then the draft model if there is one."""
-    in_file = options_file(launch)
+    in_file = {f"--{key}".replace("_", "-"): value for key, value in options_of(launch).items()}
 
     def value(*flags: str) -> str | None:
         return launch.value_of(*flags) or next((str(in_file[flag]) for flag in flags if in_file.get(flag)), None)

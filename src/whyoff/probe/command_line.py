@@ -37,7 +37,11 @@ class CommandLine:
     def _setting_of(self, flag: str) -> str | None:
         """argparse also takes any unambiguous start of a flag."""
         actions = self._actions()
-        meant = {actions[flag].dest} if flag in actions else {each.dest for name, each in actions.items() if name.startswith(flag)}
+        meant = (
+            {actions[flag].dest}
+            if flag in actions
+            else {each.dest for name, each in actions.items() if name.startswith(flag)}
+        )
         return meant.pop() if len(meant) == 1 else None
 
     def given(self) -> dict[str, Given]:

@@ -5,7 +5,9 @@ import re
 HIDDEN = "<hidden>"
 
 _NAME = r"(?:key|keys|secret|password|passwd|pass|credentials?|authorization|auth|token|signature|sig|headers)"
-_SECRET_NAME = re.compile(rf"(?:^|[-_.]){_NAME}(?:[-_]?(?:id|hex|[a-z]))?$|(?:api|access|secret)key$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    rf"(?:^|[-_.]){_NAME}(?:[-_](?:hex|[a-z]))?$|key[-_]id$|(?:api|access|secret)key$", re.IGNORECASE
+)
 _NOT_SECRET = re.compile(r"(?:^|[-_])(?:per|by|num|max|min|eos|bos|pad|mask|enable|disable|use)[-_]", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"""([\w.-]+)(["']?\s*[:=]\s*)("(?:[^"\\]|\\.)*"|'[^']*'|[^\s,&"'{}\[\]]+)""")
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+(?=@)")

@@ -7,7 +7,9 @@ import sys
 
 if __name__ == "__main__":
     del sys.path[0]  # this folder, whose `secrets` and `sglang` would hide the real ones
-    spec = importlib.util.spec_from_file_location("whyoff_probe", os.path.join(os.path.dirname(__file__), "__init__.py"))
+    spec = importlib.util.spec_from_file_location(
+        "whyoff_probe", os.path.join(os.path.dirname(__file__), "__init__.py")
+    )
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     importlib.import_module("whyoff_probe.server").serve()

@@ -27,4 +27,10 @@ class Verdict:
 
     def export(self) -> dict[str, Any]:
         causes = {(each.file, each.line, each.condition): each for each in self.causes}.values()
-        return {"state": self.state, "runs": self.runs, "opt_in": self.opt_in, "reason": plain(self.reason), "causes": [each.export(DEPTH) for each in causes]}
+        return {
+            "state": self.state,
+            "runs": self.runs,
+            "opt_in": self.opt_in,
+            "reason": plain(self.reason),
+            "causes": [each.export(DEPTH) for each in causes],
+        }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from whyoff.errors import InputError
-from whyoff.findings.causes import leads, unique
+from whyoff.findings.causes import unique
 from whyoff.findings.records import FEATURES, Assumption, Explanation, Feature, Outcome, Report, Setting
 from whyoff.rehearsal import losses
 from whyoff.rehearsal.differences import differences
@@ -55,24 +55,45 @@ class _Run:
         reason = self.here.stumbles[0] if self.here.stumbles else f"the launch is {self.here.launch.status}"
         found = self.here.features if self.here.launch.status == "accepted" else {}
         features = {name: found.get(name, Feature("unknown", reason=reason)) for name in FEATURES}
-        return {name: replace(each, causes=unique([*leads(each.causes), *each.causes])) if each.state == "off" else each for name, each in features.items()}
+        return {
+            name: replace(each, causes=unique([*self.here.leads(name), *each.causes])) if each.state == "off" else each
+            for name, each in features.items()
+        }
 
     def settings(self, names: Sequence[str]) -> dict[str, Setting]:
         flags: dict[str, list[str]] = {}
         for flag, option in self.here.options.items():
             flags.setdefault(option.setting, []).append(flag)
         here = self.here
-        return {name: Setting(here.values[name], here.causes.get(name, ()), tuple(flags.get(name, ())), name in here.given) for name in names}
+        return {
+            name: Setting(here.values[name], here.causes.get(name, ()), tuple(flags.get(name, ())), name in here.given)
+            for name in names
+        }
 
     def assumptions(self) -> tuple[Assumption, ...]:
-        notes = [Assumption("start-up", f"Part of start-up could not be rehearsed: {each}") for each in self.here.stumbles[:3]]
-        if self.reference and self.scene.reference and self.reference.launch.status != "accepted" == self.here.launch.status:
+        notes = [
+            Assumption("start-up", f"Part of start-up could not be rehearsed: {each}")
+            for each in self.here.stumbles[:1]
+        ]
+        if self.here.cards > self.scene.host.count:
+            needed = f"This launch needs {self.here.cards} cards on each host, and the host has {self.scene.host.count} (--gpus)."
+            notes.append(Assumption("too-few-gpus", needed))
+        if (
+            self.reference
+            and self.scene.reference
+            and self.reference.launch.status != "accepted" == self.here.launch.status
+        ):
             label, outcome = self.scene.reference.gpu.label, self.reference.launch
-            notes.append(Assumption("reference", f"No comparison: on {label} the launch is {outcome.status}: {outcome.message}"))
+            notes.append(
+                Assumption("reference", f"No comparison: on {label} the launch is {outcome.status}: {outcome.message}")
+            )
         return (*notes, *self.scene.assumptions())
 
     def is_whole(self) -> bool:
-        cut_short = any(job.died or (job.rehearsal and "OutOfTime" in str(job.rehearsal.stumbles)) for job in self.stage.jobs.values())
+        cut_short = any(
+            job.died or (job.rehearsal and "OutOfTime" in str(job.rehearsal.stumbles))
+            for job in self.stage.jobs.values()
+        )
         return not cut_short and self.here.launch.status != "undecided"
 
 
@@ -85,13 +106,17 @@ def check(launch: str | Sequence[str], options: Options | None = None) -> Report
             run = _Run.start(scene, stage)
             fixes = run.fixes()
             findings = losses.findings(fixes, run.reference)
-            verified = [(each.feature if each.kind in ("silent", "logged") else None, each.fix) for each in findings if each.fix.verified]
+            verified = [
+                (each.feature if each.kind in ("silent", "logged") else None, each.fix)
+                for each in findings
+                if each.fix.verified
+            ]
             corrected = fixes.together(verified)
             if run.reference and run.reference.features:
                 stage.finish(run.job)
         report = Report(
             schema=1,
-            subject=scene.subject(run.here.traits),
+            subject=scene.subject(run.here.traits, run.here.cards),
             launch=run.outcome(),
             findings=tuple(findings),
             corrected_command=corrected,
@@ -130,13 +155,17 @@ def why(name: str, launch: str | Sequence[str], options: Options | None = None) 
         flags = [run.here.given[each][0] for each in run.here.focus if each in run.here.given]
         explanation = Explanation(
             schema=1,
-            subject=scene.subject(run.here.traits),
+            subject=scene.subject(run.here.traits, run.here.cards),
             launch=run.outcome(),
             name=name,
             features={each: run.here.features.get(each) or run.features()[each] for each in features},
             settings=run.settings(run.here.focus),
             rules=run.here.rules,
-            findings=tuple(each for each in findings if each.kind == "crash" or each.feature in features or set(flags) & set(each.fix.remove)),
+            findings=tuple(
+                each
+                for each in findings
+                if each.kind == "crash" or each.feature in features or set(flags) & set(each.fix.remove)
+            ),
             kernel_configs=tuple(each for each in run.here.kernel_configs if each.feature in features),
             assumptions=run.assumptions(),
         )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from whyoff.findings.causes import leads
 from whyoff.findings.records import Cause, Fact
 from whyoff.launch.command import Launch
 from whyoff.rehearsal.stage import Rehearsal
@@ -42,11 +41,16 @@ class Candidates:
     def __init__(self, launch: Launch, rehearsal: Rehearsal) -> None:
         self.launch, self.rehearsal = launch, rehearsal
         # No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card.
-        kernels = [name for feature, names in rehearsal.switches.items() if feature.endswith("-backend") for name in names]
+        kernels = [
+            name for feature, names in rehearsal.switches.items() if feature.endswith("-backend") for name in names
+        ]
         self.untouchable = {*rehearsal.essential, *kernels}
 
     def _flag_for(self, setting: str) -> str | None:
-        return next((flag for flag, each in self.rehearsal.options.items() if each.setting == setting and not each.retired), None)
+        return next(
+            (flag for flag, each in self.rehearsal.options.items() if each.setting == setting and not each.retired),
+            None,
+        )
 
     def dropping(self, flag: str) -> list[Edit]:
         essential = [self.rehearsal.given[name][0] for name in self.rehearsal.essential if name in self.rehearsal.given]
@@ -67,7 +71,11 @@ class Candidates:
             yield from self._setting(setting)
         elif option:
             other = [str(each) for each in option.choices if each != self.rehearsal.values.get(setting)]
-            named = [each for each in other if f'"{each}"' in named_in] if named_in else [each for each in other if not is_disabling("", each)]
+            named = (
+                [each for each in other if f'"{each}"' in named_in]
+                if named_in
+                else [each for each in other if not is_disabling("", each)]
+            )
             for choice in sorted(named, key=lambda each: each != "auto")[:3]:
                 yield from self._setting(setting, choice)
 
@@ -92,14 +100,20 @@ class Candidates:
 
     def named_in(self, message: str) -> list[Edit]:
         """The flags and variables that one of the engine's messages recommends."""
-        edits = [Edit((match[0],)) for match in _VARIABLE.finditer(message) if self.launch.variables.get(match[1]) != match[2]]
+        edits = [
+            Edit((match[0],))
+            for match in _VARIABLE.finditer(message)
+            if self.launch.variables.get(match[1]) != match[2]
+        ]
         for flag, word in _FLAG.findall(message):
             option = self.rehearsal.options.get(flag)
             if option is None or option.retired or self.launch.value_of(flag) == word:
                 continue
             if not option.takes_value and not option.choices:
                 edits += self._setting(option.setting)
-            elif (word in map(str, option.choices) or word.isdigit()) and not re.search(rf"(using|with) {flag}[ =]{word}", message):
+            elif (word in map(str, option.choices) or word.isdigit()) and not re.search(
+                rf"(using|with) {flag}[ =]{word}", message
+            ):
                 edits += self._setting(option.setting, word)
         return edits
 
@@ -109,15 +123,28 @@ class Candidates:
         if not all(map(_can_change, blockers)):
             return []
         own = self.rehearsal.switches.get(feature, [])
-        asked_off = [self.rehearsal.given[name] for name in own if name in self.rehearsal.given and is_disabling(name, self.rehearsal.given[name][1])]
+        asked_off = [
+            self.rehearsal.given[name]
+            for name in own
+            if name in self.rehearsal.given and is_disabling(name, self.rehearsal.given[name][1])
+        ]
         undo = [edit for flag, _ in asked_off for edit in self.dropping(flag)]
         found = [edit for cause in blockers for edit in self._in_tree(cause)]
-        found += [edit for cause in leads(blockers) for edit in self.named_in(f"{cause.logged} {cause.comment}")]
+        found += [
+            edit for cause in self.rehearsal.leads(feature) for edit in self.named_in(f"{cause.logged} {cause.comment}")
+        ]
         found += [edit for name in own if "disable" not in name for edit in self._values(name, None)]
         additions = [each for each in found if each.add and not each.add[0].startswith("--disable")]
         removals = [each for each in dict.fromkeys(found) if not each.add]
         together = [sum(undo, Edit()), sum(removals, Edit())]
-        edits = [*undo, together[0], *additions[: _MOST - 4], *removals[:3], together[1], *(together[0] + each for each in additions[:2] if undo)]
+        edits = [
+            *undo,
+            together[0],
+            *additions[: _MOST - 4],
+            *removals[:3],
+            together[1],
+            *(together[0] + each for each in additions[:2] if undo),
+        ]
         return [each for each in dict.fromkeys(edits) if each != Edit()][:_MOST]
 
     def for_refusal(self, message: str, causes: Sequence[Cause]) -> list[Edit]:
@@ -125,12 +152,18 @@ class Candidates:
             return []  # the advice has a blank that only the user can fill
         recommended = sum(self.named_in(message), Edit())
         blamed = [flag for flag, _ in _FLAG.findall(message)]
-        blamed += [fact.name for cause in causes for each in cause.because[:2] for fact in _facts(each) if fact.kind == "flag"]
+        blamed += [
+            fact.name for cause in causes for each in cause.because[:2] for fact in _facts(each) if fact.kind == "flag"
+        ]
         removals = [edit for flag in dict.fromkeys(blamed) for edit in self.dropping(flag)]
         if "unrecognized" in message:
             return [sum(removals, Edit())] if removals else []
         replaced = [each + recommended for each in removals[:1] if recommended.add]
-        return list(dict.fromkeys([*[recommended] * bool(recommended.add), *replaced, *(removals if not recommended.add else [])]))[:4]
+        return list(
+            dict.fromkeys(
+                [*[recommended] * bool(recommended.add), *replaced, *(removals if not recommended.add else [])]
+            )
+        )[:4]
 
 
 def _facts(cause: Cause) -> list[Fact]:
@@ -139,4 +172,6 @@ def _facts(cause: Cause) -> list[Fact]:
 
 def _can_change(cause: Cause) -> bool:
     """Whether a launch has any say in a blocker. The card, the host and the model are given."""
-    return any(fact.kind in ("flag", "setting", "variable") for fact in cause.facts) or any(map(_can_change, cause.because))
+    return any(fact.kind in ("flag", "setting", "variable") for fact in cause.facts) or any(
+        map(_can_change, cause.because)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from whyoff.findings.causes import leads
 from whyoff.findings.records import Difference
 from whyoff.rehearsal.stage import Rehearsal, Switch
 
@@ -11,7 +10,7 @@ def differences(here: Rehearsal, reference: Rehearsal, lost: Sequence[Switch]) -
     if here.launch.status != "accepted" or reference.launch.status != "accepted":
         return ()
     features = [
-        Difference(name, "feature", ours.runs or ours.state, theirs.runs or theirs.state, leads(ours.causes))
+        Difference(name, "feature", ours.runs or ours.state, theirs.runs or theirs.state, here.leads(name))
         for name, ours in here.features.items()
         if (theirs := reference.features.get(name))
         and "unknown" not in (ours.state, theirs.state)
@@ -20,7 +19,13 @@ def differences(here: Rehearsal, reference: Rehearsal, lost: Sequence[Switch]) -
     told = {name for each in features for name in here.switches.get(each.name, [])}
     switches = [Difference(each.name, "switch", False, True, each.causes) for each in lost]
     settings = [
-        Difference(name, "setting", value, reference.values.get(name), leads(here.causes.get(name, ())))
+        Difference(
+            name,
+            "setting",
+            value,
+            reference.values.get(name),
+            tuple(each for each in here.causes.get(name, ()) if each.role == "write") or here.causes.get(name, ()),
+        )
         for name, value in here.values.items()
         if name not in told and reference.values.get(name) != value
     ]

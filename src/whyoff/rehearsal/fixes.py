@@ -14,7 +14,9 @@ class Fixes:
         self.stage, self.launch, self.host, self.base = stage, launch, host, base
         self.candidates = Candidates(launch, base)
 
-    def _first(self, edits: Sequence[Edit], works: Callable[[Rehearsal], bool], about: str | None, **wishes: Any) -> Fix | None:
+    def _first(
+        self, edits: Sequence[Edit], works: Callable[[Rehearsal], bool], about: str | None, **wishes: Any
+    ) -> Fix | None:
         """The first edit that works. If the engine refuses one and says what else it needs, that is tried too."""
         waiting, tried = list(edits), set(edits)
         while waiting:
@@ -36,29 +38,60 @@ class Fixes:
         features = [
             Change(name, before.runs or before.state, after.runs or after.state)
             for name, before in self.base.features.items()
-            if name != about and (after := trial.features.get(name)) and (before.state, before.runs) != (after.state, after.runs)
+            if name != about
+            and (after := trial.features.get(name))
+            and (before.state, before.runs) != (after.state, after.runs)
         ]
-        named = {name for name, (flag, _) in (self.base.given | trial.given).items() if flag in (word.partition("=")[0] for word in edit.add + edit.remove)}
+        named = {
+            name
+            for name, (flag, _) in (self.base.given | trial.given).items()
+            if flag in (word.partition("=")[0] for word in edit.add + edit.remove)
+        }
         named.update(self.base.switches.get(about or "", []))
-        settings = [Change(name, before, trial.values.get(name)) for name, before in self.base.values.items() if name not in named and trial.values.get(name) != before]
+        settings = [
+            Change(name, before, trial.values.get(name))
+            for name, before in self.base.values.items()
+            if name not in named and trial.values.get(name) != before
+        ]
         return (*features, *settings)
 
     def _sound(self, trial: Rehearsal) -> bool:
         """No new crash, no step that could not be rehearsed, and no feature given up in exchange."""
-        lost = [name for name, feature in self.base.features.items() if feature.state == "on" and trial.state(name) in ("off", "unknown")]
-        return not lost and len(trial.stumbles) <= len(self.base.stumbles) and (trial.crash is None or self.base.crash is not None)
+        lost = [
+            name
+            for name, feature in self.base.features.items()
+            if feature.state == "on" and trial.state(name) in ("off", "unknown")
+        ]
+        return (
+            not lost
+            and len(trial.stumbles) <= len(self.base.stumbles)
+            and (trial.crash is None or self.base.crash is not None)
+        )
 
     def turning_on(self, feature: str) -> Fix | None:
-        facts = [fact for cause in self.base.features[feature].causes for each in _up_to_rules(cause) for fact in each.facts]
+        facts = [
+            fact for cause in self.base.features[feature].causes for each in _up_to_rules(cause) for fact in each.facts
+        ]
         blocking = {fact.name: fact.value for fact in facts if fact.kind == "setting"}
         # A trial can stop after its arguments if they leave every blocking setting as it is.
-        unless = blocking if all(self.base.values.get(name) == value for name, value in blocking.items()) and not any(fact.kind in ("flag", "variable") for fact in facts) else {}
+        unless = (
+            blocking
+            if all(self.base.values.get(name) == value for name, value in blocking.items())
+            and not any(fact.kind in ("flag", "variable") for fact in facts)
+            else {}
+        )
         edits = self.candidates.for_feature(feature)
-        return self._first(edits, lambda trial: trial.state(feature) == "on" and self._sound(trial), feature, unless=unless)
+        return self._first(
+            edits, lambda trial: trial.state(feature) == "on" and self._sound(trial), feature, unless=unless
+        )
 
     def starting(self, message: str, causes: Sequence[Cause]) -> Fix | None:
         edits = self.candidates.for_refusal(message, causes)
-        return self._first(edits, lambda trial: trial.crash is None and trial.state("attention-backend") == "on" and not trial.stumbles, None)
+        return self._first(
+            edits,
+            lambda trial: trial.crash is None and trial.state("attention-backend") == "on" and not trial.stumbles,
+            None,
+        )
 
     def dropping(self, flag: str, features_too: bool) -> Fix | None:
         """The launch without a flag, if it resolves to the same settings, or runs the same features."""
@@ -66,7 +99,11 @@ class Fixes:
         def same(trial: Rehearsal) -> bool:
             if not features_too:
                 return trial.values == self.base.values
-            return all((trial.state(name), trial.features[name].runs) == (each.state, each.runs) for name, each in self.base.features.items() if trial.features) and bool(trial.features)
+            return all(
+                (trial.state(name), trial.features[name].runs) == (each.state, each.runs)
+                for name, each in self.base.features.items()
+                if trial.features
+            ) and bool(trial.features)
 
         return self._first(self.candidates.dropping(flag), same, None, arguments_only=not features_too)
 
@@ -76,7 +113,9 @@ class Fixes:
             return fixes[0][1].command if fixes else None
         edit = sum((Edit(fix.add, fix.remove) for _, fix in fixes), Edit())
         wanted = [feature for feature, _ in fixes if feature]
-        joint = self._first([edit], lambda trial: self._sound(trial) and all(trial.state(each) == "on" for each in wanted), None)
+        joint = self._first(
+            [edit], lambda trial: self._sound(trial) and all(trial.state(each) == "on" for each in wanted), None
+        )
         return (joint or fixes[0][1]).command
 
 

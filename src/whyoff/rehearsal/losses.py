@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from whyoff.findings.causes import announcement, grounds, leads
+from whyoff.findings.causes import announcement, grounds
 from whyoff.findings.records import FEATURES, Cause, Finding, Fix
 from whyoff.rehearsal.candidates import is_disabling
 from whyoff.rehearsal.fixes import Fixes
@@ -24,7 +24,9 @@ def _crash(fixes: Fixes, message: str, causes: tuple[Cause, ...], summary: str) 
     near = [match for flag in unknown for match in difflib.get_close_matches(flag, current, n=2, cutoff=0.75)]
     notes = [message, *[f"This release has {', '.join(near)}."] * bool(near)]
     # Dropping a misspelt flag would start the server and lose what the user meant by it.
-    fix = (None if near else fixes.starting(message, causes)) or Fix("leave", advice="change the launch as the engine's words say")
+    fix = (None if near else fixes.starting(message, causes)) or Fix(
+        "leave", advice="change the launch as the engine's words say"
+    )
     return Finding(None, "crash", summary, causes, fix, notes=tuple(notes))
 
 
@@ -39,14 +41,45 @@ def _inert_flags(fixes: Fixes, reference: Rehearsal | None) -> Iterator[Finding]
         writes = tuple(each for each in base.causes.get(name, ()) if each.role == "write")
         if feature and state and state.state in ("off", "n/a") and not is_disabling(name, given):
             why = _is_off(feature) if state.state == "off" else state.reason
-            fix = fixes.dropping(flag, features_too=True) or Fix("leave", advice="it does not turn the feature on, though it changes other things")
+            fix = fixes.dropping(flag, features_too=True) or Fix(
+                "leave", advice="it does not turn the feature on, though it changes other things"
+            )
             notes = _notes(base, feature)
-            yield Finding(feature, "inert-flag", f"{flag} does nothing: {why}", leads(state.causes), fix, _has(reference, feature), notes)
-        elif name in base.values and final != given and writes and (dropped := fixes.dropping(flag, features_too=False)):
-            yield Finding(feature, "inert-flag", f"{flag} does nothing: the engine sets it to {json.dumps(final)}", writes, dropped)
-        elif feature and state and state.runs and isinstance(given, str) and feature.endswith("-backend") and given not in state.runs:
+            yield Finding(
+                feature,
+                "inert-flag",
+                f"{flag} does nothing: {why}",
+                base.leads(feature),
+                fix,
+                _has(reference, feature),
+                notes,
+            )
+        elif (
+            name in base.values and final != given and writes and (dropped := fixes.dropping(flag, features_too=False))
+        ):
+            yield Finding(
+                feature,
+                "inert-flag",
+                f"{flag} does nothing: the engine sets it to {json.dumps(final)}",
+                writes,
+                dropped,
+            )
+        elif (
+            feature
+            and state
+            and state.runs
+            and isinstance(given, str)
+            and feature.endswith("-backend")
+            and given not in state.runs
+        ):
             if dropped := fixes.dropping(flag, features_too=True):
-                yield Finding(feature, "inert-flag", f"{flag} does nothing: {state.runs} runs with or without it", leads(state.causes), dropped)
+                yield Finding(
+                    feature,
+                    "inert-flag",
+                    f"{flag} does nothing: {state.runs} runs with or without it",
+                    base.leads(feature),
+                    dropped,
+                )
         elif option and option.retired and (dropped := fixes.dropping(flag, features_too=False)):
             yield Finding(feature, "inert-flag", f"{flag} does nothing: this release has retired it", (), dropped)
 
@@ -69,16 +102,25 @@ def _why_leave(causes: tuple[Cause, ...], tried: int) -> str:
 
 def loss(fixes: Fixes, feature: str, reference: Rehearsal | None) -> Finding:
     base = fixes.base
-    causes = leads(base.features[feature].causes)
-    missing = [each.file for each in base.kernel_configs if each.feature == feature and not each.found and not each.optional]
+    causes = base.leads(feature)
+    missing = [
+        each.file for each in base.kernel_configs if each.feature == feature and not each.found and not each.optional
+    ]
     if feature in _TUNED and missing:
         kernels = "MoE kernels" if feature == "moe-config" else "dense GEMM kernels"
         summary, notes = f"{kernels} run on default tiles", tuple(f"no {name}" for name in missing)
-        fix = Fix("tune", advice=f"run the engine's tuner on this card to make {'these files' if missing[1:] else 'that file'}")
+        fix = Fix(
+            "tune",
+            advice=f"run the engine's tuner on this card to make {'these files' if missing[1:] else 'that file'}",
+        )
     else:
         summary, notes = _is_off(feature), _notes(base, feature)
-        fix = fixes.turning_on(feature) or Fix("leave", advice=_why_leave(causes, len(fixes.candidates.for_feature(feature))))
-    return Finding(feature, "logged" if announcement(causes) else "silent", summary, causes, fix, _has(reference, feature), notes)
+        fix = fixes.turning_on(feature) or Fix(
+            "leave", advice=_why_leave(causes, len(fixes.candidates.for_feature(feature)))
+        )
+    return Finding(
+        feature, "logged" if announcement(causes) else "silent", summary, causes, fix, _has(reference, feature), notes
+    )
 
 
 def _rank(finding: Finding) -> tuple[int, bool, bool]:
@@ -95,7 +137,11 @@ def findings(fixes: Fixes, reference: Rehearsal | None, only: set[str] | None = 
         return [_crash(fixes, base.launch.message or "", base.launch.causes, "the engine refuses this launch")]
     if base.launch.status == "undecided":
         return []
-    found = [_crash(fixes, base.crash.message, base.crash.causes, "the server will stop as it starts")] if base.crash else []
+    found = (
+        [_crash(fixes, base.crash.message, base.crash.causes, "the server will stop as it starts")]
+        if base.crash
+        else []
+    )
     found += _inert_flags(fixes, reference)
     covered = {each.feature for each in found}
     for name, feature in base.features.items():

@@ -53,7 +53,9 @@ class Scene:
         if options.cuda is not None and not re.fullmatch(r"1\d\.\d", options.cuda):
             raise InputError(f"--cuda {options.cuda} is not a CUDA version such as 12.8 or 13.0.")
         self.options, self.launch = options, command.parse(words)
-        self.ambient = command.masked_variables({name: value for name, value in sorted(os.environ.items()) if _INHERITED.fullmatch(name)})
+        self.ambient = command.masked_variables(
+            {name: value for name, value in sorted(os.environ.items()) if _INHERITED.fullmatch(name)}
+        )
         visible = self.launch.variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
         self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible)
         self.reference = hosts.reference_for(self.host, options.vs)
@@ -73,35 +75,63 @@ class Scene:
             with Probe(self.environment, scratch, self.options.timeout, self.options.debug) as probe:
                 yield Stage(probe, scratch, self.models, self.ambient)
 
-    def subject(self, traits: Sequence[str]) -> Subject:
+    def subject(self, traits: Sequence[str], cards: int) -> Subject:
         gpu, engine = self.host.gpu, self.environment
         reference = self.reference.gpu.label if self.reference else None
-        host = (gpu.name, gpu.label, gpu.architecture, self.host.count, self.host.interconnect)
+        host = (gpu.name, gpu.label, gpu.architecture, cards or self.host.count, self.host.interconnect)
         return Subject(engine.engine, engine.version, self.models[0].name, tuple(traits), *host, reference)
 
     def assumptions(self) -> list[Assumption]:
         engine = self.environment
-        versions = ", ".join(f"{name} {engine.packages[name]}" for name in ("torch", "triton", "flashinfer-python") if name in engine.packages)
-        origin = "are those installed beside the engine" if engine.installed else "are those that the engine pins"
+        versions = ", ".join(
+            f"{name} {engine.packages[name]}"
+            for name in ("torch", "triton", "flashinfer-python")
+            if name in engine.packages
+        )
+        origin = (
+            "are those installed beside the engine"
+            if engine.installed
+            else "are those that the engine pins, and its image's DeepEP"
+        )
         notes = [
             *self.host.assumptions,
             *(note for model in self.models for note in model.notes),
-            Assumption("simulation", "The GPU is simulated and no kernel runs: \"on\" means that the engine's code chooses it."),
+            Assumption(
+                "simulation", 'The GPU is simulated and no kernel runs: "on" means that the engine\'s code chooses it.'
+            ),
             Assumption("packages", f"Packages {origin} ({versions}); GPU-only ones are stand-ins."),
             Assumption("cuda", f"CUDA is {self.cuda} (--cuda) and cuDNN {self.cudnn}, with nvcc and ninja at hand."),
-            Assumption("memory", "The host is large, the cards are empty and allocations succeed. Whether the model fits is not checked."),
+            Assumption(
+                "memory",
+                "The host is large, the cards are empty and allocations succeed. Whether the model fits is not checked.",
+            ),
             Assumption("rank", "The first rank is rehearsed with a batch of 16 tokens. A draft model is not built."),
         ]
         inherited = [Assumption("variables", f"The launch inherits {', '.join(self.ambient)} from this shell.")]
-        return notes + inherited * bool(self.ambient)
+        lacking = f"This environment has a CPU torch, so the {len(engine.supplied)} GPU packages that it lacks are taken as present."
+        return notes + inherited * bool(self.ambient) + [Assumption("supplied", lacking)] * bool(engine.supplied)
 
     def _key(self, question: str) -> str:
         # A launch may name files that the engine reads: an options file, a folder of tuned configs, an adapter.
-        words = [word.rpartition("=")[2] for word in (*self.launch.arguments, *self.launch.variables.values(), *self.ambient.values())]
+        words = [
+            word.rpartition("=")[2]
+            for word in (*self.launch.arguments, *self.launch.variables.values(), *self.ambient.values())
+        ]
         named = [cache.stamp(Path(word), depth=2) for word in words if word.strip("/.") and os.path.exists(word)]
         ourselves = cache.stamp(Path(cache.__file__).parent)
         models = [model.fingerprint() for model in self.models]
-        return cache.digest(question, ourselves, self.environment.fingerprint(), models, named, self.launch, self.ambient, self.host, self.reference, self.cuda)
+        return cache.digest(
+            question,
+            ourselves,
+            self.environment.fingerprint(),
+            models,
+            named,
+            self.launch,
+            self.ambient,
+            self.host,
+            self.reference,
+            self.cuda,
+        )
 
     def remembered(self, question: str, kind: type[Answer], find: Callable[[], tuple[Answer, bool]]) -> Answer:
         """`find` also says whether its answer is worth keeping; one that a time-out or a crash cut short is not."""

@@ -12,9 +12,11 @@ from typing import Any
 import msgspec
 
 from whyoff import cache
+from whyoff.findings.causes import leads
 from whyoff.findings.records import Cause, Feature, KernelConfig, Outcome
 from whyoff.hosts.local import Probe, ProbeLost
 from whyoff.launch.command import Launch
+from whyoff.launch.files import with_staged_options
 from whyoff.models.staging import Model
 
 
@@ -50,6 +52,8 @@ class Rehearsal(msgspec.Struct, frozen=True):
     """By feature, its own settings."""
     features: dict[str, Feature] = {}
     causes: dict[str, tuple[Cause, ...]] = {}
+    cards: int = 0
+    """How many the launch uses on each host."""
     essential: tuple[str, ...] = ()
     """Settings that say what is served and on what."""
     focus: tuple[str, ...] = ()
@@ -59,6 +63,12 @@ class Rehearsal(msgspec.Struct, frozen=True):
     crash: Crash | None = None
     stumbles: tuple[str, ...] = ()
     traits: tuple[str, ...] = ()
+
+    def leads(self, feature: str) -> tuple[Cause, ...]:
+        own = self.switches.get(feature, []) + self.switches.get("decode-cuda-graphs", []) * (
+            feature == "torch-compile"
+        )
+        return leads(self.features[feature].causes, own)
 
     def state(self, feature: str) -> str:
         return self.features[feature].state if feature in self.features else "unknown"
@@ -104,12 +114,28 @@ class Stage:
 
     def _arguments(self, launch: Launch) -> list[str]:
         """The last use of a flag wins, so the staged folders go at the end, unless a fix has dropped that model."""
-        named = [model for model in self.models if model is self.models[0] or any(model.name in word for word in launch.arguments) or launch.value_of("--config")]
-        return [*launch.arguments, *(word for model in named for word in (model.flag, self.staged[model.flag]))]
+        named = [
+            model
+            for model in self.models
+            if model is self.models[0]
+            or any(model.name in word for word in launch.arguments)
+            or launch.value_of("--config")
+        ]
+        return [
+            *with_staged_options(launch, self.scratch).arguments,
+            *(word for model in named for word in (model.flag, self.staged[model.flag])),
+        ]
 
     def submit(self, launch: Launch, host: dict[str, Any], **wishes: Any) -> Job:
         variables = self.ambient | launch.variables
-        request = {"explain": False, "focus": "", "unless": {}, "arguments_only": False, "publish": None, "against": None}
+        request = {
+            "explain": False,
+            "focus": "",
+            "unless": {},
+            "arguments_only": False,
+            "publish": None,
+            "against": None,
+        }
         request |= wishes | {"id": next(self.numbers), "host": host, "host_id": self._host_id(host, variables)}
         job = Job(request | {"variables": variables, "entry": launch.entry, "arguments": self._arguments(launch)})
         self.waiting.append(job)
@@ -134,7 +160,11 @@ class Stage:
         except ProbeLost as error:
             message = {"lost_host": None, "died": str(error)}
         if "lost_host" in message:
-            why = message["died"] if message["lost_host"] is None else f"importing the engine failed: {self.probe.last_words()}"
+            why = (
+                message["died"]
+                if message["lost_host"] is None
+                else f"importing the engine failed: {self.probe.last_words()}"
+            )
             for job in [*self.jobs.values(), *self.waiting]:
                 if not job.done and message["lost_host"] in (None, job.request["host_id"]):
                     job.done, job.died, job.lost_host = True, why, True

@@ -18,7 +18,9 @@ class Page:
         self.width = width
         self.lines: list[str] = []
 
-    def add(self, text: str, indent: int = 0, hang: int = 0, label: str = "", colour: str | None = None, **style: Any) -> None:
+    def add(
+        self, text: str, indent: int = 0, hang: int = 0, label: str = "", colour: str | None = None, **style: Any
+    ) -> None:
         """A word is never broken, so that paths and flags can be copied. `label` stands in the indentation."""
         wrapped = textwrap.wrap(
             printable(text),
@@ -29,7 +31,11 @@ class Page:
             break_on_hyphens=False,
         )
         for number, line in enumerate(wrapped):
-            margin = click.style(label, fg=colour, bold=True) + " " * (indent - len(label)) if label and not number else " " * indent
+            margin = (
+                click.style(label, fg=colour, bold=True) + " " * (indent - len(label))
+                if label and not number
+                else " " * indent
+            )
             self.lines.append(margin + (click.style(line[indent:], **style) if style else line[indent:]))
 
     def whole(self, text: str, indent: int = 0) -> None:

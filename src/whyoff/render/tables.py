@@ -16,11 +16,22 @@ def gpus(catalogue: Sequence[Gpu]) -> str:
     for gpu in catalogue:
         if gpu.vendor == "NVIDIA":
             name = gpu.name.removeprefix("NVIDIA ").replace("RTX PRO 6000 Blackwell", "…")
-            lines.append(f"{gpu.aliases[0]:<25}{gpu.architecture:<6}{gpu.memory_mib / 1024:>4.0f}  {gpu.interconnect:<7}{name}")
+            lines.append(
+                f"{gpu.aliases[0]:<25}{gpu.architecture:<6}{gpu.memory_mib / 1024:>4.0f}  {gpu.interconnect:<7}{name}"
+            )
     others = ", ".join(gpu.name for gpu in catalogue if gpu.vendor != "NVIDIA")
-    return "\n".join([*lines, "", "--gpu also takes a full device name, or a capability such as sm120 or 12.0.", f"AMD cards ({others}) are not rehearsed yet."])
+    return "\n".join(
+        [
+            *lines,
+            "",
+            "--gpu also takes a full device name, or a capability such as sm120 or 12.0.",
+            f"AMD cards ({others}) are not rehearsed yet.",
+        ]
+    )
 
 
 def cache(entries: Sequence[Entry], root: str) -> str:
     lines = [printable(f"{entry.kind:<14}{size(entry.size):>8}  {entry.name}") for entry in entries]
-    return "\n".join([*lines, f"{size(sum(entry.size for entry in entries))} in {root}" if entries else f"{root} is empty"])
+    return "\n".join(
+        [*lines, f"{size(sum(entry.size for entry in entries))} in {root}" if entries else f"{root} is empty"]
+    )

@@ -15,13 +15,15 @@ from whyoff.render.text_causes import clipped, place, shown
 _SHOWN = 5
 _INDENT = 7
 _COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue", "UPGRADE": "blue", "LEAVE": None}
-_ALWAYS_SAID = ("mixed-gpus", "start-up", "reference", "variables", "model")
+_ALWAYS_SAID = ("mixed-gpus", "too-few-gpus", "start-up", "reference", "variables", "model", "supplied")
 
 
 def _heading(page: Page, subject: Subject) -> None:
     model = PurePath(subject.model.removesuffix("config.json")).name or subject.model
     traits = f" ({', '.join(subject.traits)})" if subject.traits else ""
-    link = {"nvlink": ", NVLink", "bridge": ", NVLink pairs", "pcie": ", PCIe"}[subject.interconnect] * (subject.gpus > 1)
+    link = {"nvlink": ", NVLink", "bridge": ", NVLink pairs", "pcie": ", PCIe"}[subject.interconnect] * (
+        subject.gpus > 1
+    )
     page.add(f"{subject.engine} {subject.version} · {model}{traits}", bold=True)
     compared = f", compared with {subject.reference}" if subject.reference else ""
     page.add(f"{subject.gpus} × {subject.gpu_label} ({subject.architecture}{link}) · simulated{compared}")
@@ -34,18 +36,37 @@ def _advice(page: Page, finding: Finding) -> None:
     page.add(f"{' and '.join(edits)} (verified)" if fix.verified else fix.advice or "", _INDENT, 2, bold=fix.verified)
     if fix.also_changes:
         changes = [f"{each.name} {shown(each.before, 24)} → {shown(each.after, 24)}" for each in fix.also_changes]
-        page.add("also changes " + "; ".join(changes[:4]) + f"; and {len(changes) - 4} more" * (len(changes) > 4), _INDENT + 2, 2)
+        page.add(
+            "also changes " + "; ".join(changes[:4]) + f"; and {len(changes) - 4} more" * (len(changes) > 4),
+            _INDENT + 2,
+            2,
+        )
     # The authors' word on an override stands beside the condition that tests it.
     named = {word.lstrip("-").partition("=")[0].replace("-", "_") for word in fix.add}
-    tests = [each for cause in finding.causes for each in cause.because if each.role == "passed" and each.comment]
+    tests = [
+        each
+        for cause in finding.causes
+        for each in cause.because
+        if each.role == "passed" and len((each.comment or "").split()) > 2
+    ]
     if warning := next((each for each in tests if named & {fact.name for fact in grounds(each)}), None):
         page.add(f'the authors say, at line {warning.line}: "{clipped(warning.comment or "", 200)}"', _INDENT + 2, 2)
 
 
 def _finding(page: Page, finding: Finding, reference: str | None, everything: bool, with_causes: bool = True) -> None:
     label = {"crash": "CRASH", "inert-flag": "INERT"}.get(finding.kind, finding.fix.action.upper())
-    title = finding.summary + ", silently" * (finding.kind == "silent") + f"; {reference} gets it" * finding.reference_has_it
-    page.add(title.replace("gets it", "has a file") if label == "TUNE" else title, _INDENT, label=label, colour=_COLOURS[label], bold=True)
+    title = (
+        finding.summary
+        + ", silently" * (finding.kind == "silent")
+        + f"; {reference} gets it" * finding.reference_has_it
+    )
+    page.add(
+        title.replace("gets it", "has a file") if label == "TUNE" else title,
+        _INDENT,
+        label=label,
+        colour=_COLOURS[label],
+        bold=True,
+    )
     notes = finding.notes if everything or label != "TUNE" else finding.notes[:2]
     for note in notes if finding.kind == "crash" or label == "TUNE" else ():
         page.whole(note, _INDENT) if label == "TUNE" else page.add(clipped(note, 900), _INDENT)
@@ -81,7 +102,9 @@ def _differences(page: Page, report: Report, everything: bool) -> int:
     """Returns how many were left out."""
     told = {finding.feature for finding in report.findings}
     others = [each for each in report.differences if each.name not in told]
-    chosen: Sequence[Difference] = others if everything else [each for each in others if not isinstance(each.here, (list, float))][:4]
+    chosen: Sequence[Difference] = (
+        others if everything else [each for each in others if not isinstance(each.here, (list, float))][:4]
+    )
     if chosen:
         page.add(f"On {report.subject.reference} instead", bold=True)
     for each in chosen:
@@ -120,11 +143,17 @@ def report(result: Report, width: int, everything: bool = False) -> str:
         _finding(page, finding, result.subject.reference, everything)
     states = Counter(each.state for each in result.features.values())
     if not findings and result.launch.status == "accepted":
-        page.add("No loss found among the features that could be decided." if states["unknown"] else "Nothing is off that this launch could use.")
+        page.add(
+            "No loss found among the features that could be decided."
+            if states["unknown"]
+            else "Nothing is off that this launch could use."
+        )
         page.gap()
     hidden = _differences(page, result, everything)
     if result.corrected_command:
-        page.add("Corrected command" + " (put your secrets back in)" * ("<hidden>" in result.corrected_command), bold=True)
+        page.add(
+            "Corrected command" + " (put your secrets back in)" * ("<hidden>" in result.corrected_command), bold=True
+        )
         _command(page, result.corrected_command)
         page.gap()
     if everything and result.launch.status == "accepted":
@@ -136,8 +165,17 @@ def report(result: Report, width: int, everything: bool = False) -> str:
         page.gap()
     _assumptions(page, result.assumptions, everything)
     if result.launch.status == "accepted":
-        counts = [(states["on"], "features on"), (states["unknown"], "undecided"), (len(result.findings) - len(findings), "more findings"), (hidden, "more differences")]
-        told = " · ".join(f"{count} {what.replace('s', '', 1) if count == 1 and what[0] == 'f' else what.rstrip('s') if count == 1 else what}" for count, what in counts if count)
+        counts = [
+            (states["on"], "features on"),
+            (states["unknown"], "undecided"),
+            (len(result.findings) - len(findings), "more findings"),
+            (hidden, "more differences"),
+        ]
+        told = " · ".join(
+            f"{count} {what.replace('s', '', 1) if count == 1 and what[0] == 'f' else what.rstrip('s') if count == 1 else what}"
+            for count, what in counts
+            if count
+        )
         page.add(told + " (--all shows them)" * (not everything), dim=True)
     return str(page)
 
@@ -147,7 +185,10 @@ def explanation(result: Explanation, width: int, everything: bool = False) -> st
     _heading(page, result.subject)
     _undecided(page, result)
     for name, feature in result.features.items() if result.launch.status == "accepted" else ():
-        page.add(f"{name} is {feature.state}" + "".join(f": {each}" for each in (feature.runs, feature.reason) if each), bold=True)
+        page.add(
+            f"{name} is {feature.state}" + "".join(f": {each}" for each in (feature.runs, feature.reason) if each),
+            bold=True,
+        )
         text_causes.chain(page, feature.causes, 2, seen=seen)
         for each in result.kernel_configs:
             page.whole(f"{'found' if each.found else 'missing'} {each.path}{' (optional)' * each.optional}", 2)
@@ -156,16 +197,27 @@ def explanation(result: Explanation, width: int, everything: bool = False) -> st
         writes = [each for each in setting.causes if each.role == "write"]
         origin = "set by the engine" if writes else "as you gave it" if setting.given else "the default"
         page.add(f"{name} = {shown(setting.value, 200)} ({', '.join([origin, *setting.flags])})", 0, 4, bold=True)
-        text_causes.chain(page, [each for each in writes if not any(key.startswith(f"{place(each)} ") for key in seen)], 2, seen=seen)
+        text_causes.chain(
+            page, [each for each in writes if not any(key.startswith(f"{place(each)} ") for key in seen)], 2, seen=seen
+        )
         rules = [each for each in result.rules if each.setting == name]
         if rules:
             page.add("Every rule that can set it:", 2)
         for rule, before in zip(rules, [None, *rules], strict=False):
             if before is None or before.file != rule.file:
                 page.add(rule.file, 4, fg="cyan")
-            mark = "FIRED" if rule.role == "write" else "no" if reasons(rule) else "not reached"
-            test = "; ".join(f"{each.condition} → {shown(each.value, 20)}" for each in reasons(rule)[:2]) if mark == "no" else rule.condition
-            page.add(f"{rule.line:>5} = {shown(rule.value, 40)}  [{mark}]  {clipped(test, 400 if everything else 110)}".strip(), 6, 6, bold=mark == "FIRED")
+            mark = "FIRED" if rule.role == "write" else "did not fire" if reasons(rule) else "not reached"
+            test = (
+                "; ".join(f"{each.condition} → {shown(each.value, 20)}" for each in reasons(rule)[:2])
+                if mark == "did not fire"
+                else rule.condition
+            )
+            page.add(
+                f"{rule.line:>5} = {shown(rule.value, 40)}  [{mark}]  {clipped(test, 400 if everything else 110)}".strip(),
+                6,
+                6,
+                bold=mark == "FIRED",
+            )
         page.gap()
     for finding in result.findings:
         _finding(page, finding, result.subject.reference, everything, with_causes=finding.kind == "crash")

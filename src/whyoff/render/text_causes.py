@@ -13,6 +13,7 @@ def clipped(text: str, limit: int) -> str:
 
 
 def shown(value: Any, limit: int = 60) -> str:
+    value = round(value, 3) if isinstance(value, float) else value
     return clipped(str(value[0] if isinstance(value, list) and len(value) == 1 else value), limit)
 
 
@@ -25,15 +26,22 @@ def _fact(fact: Fact) -> str:
         return f"your {fact.name}" + ("" if fact.value is True else f" {shown(fact.value)}")
     if fact.kind == "stand-in":
         return f"a stand-in for {fact.name}"
-    owner = {"gpu": "the GPU's ", "model": "the model's ", "host": "the host's " * (" " not in fact.name)}.get(fact.kind, "")
+    owner = {"gpu": "the GPU's ", "model": "the model's ", "host": "the host's " * (" " not in fact.name)}.get(
+        fact.kind, ""
+    )
     return f"{owner}{fact.name} = {'unset' if fact.value is None else shown(fact.value)}"
 
 
 def _main_facts(cause: Cause) -> list[Fact]:
     """What the user can recognise: the card, the host, the model and their own flags; a setting only if there is none."""
-    facts = [each for each in grounds(cause) if each.kind != "file" and not (each.kind == "variable" and each.value is None and each.name not in cause.condition)]
+    facts = [
+        each
+        for each in grounds(cause)
+        if each.kind != "file"
+        and not (each.kind == "variable" and each.value is None and each.name not in cause.condition)
+    ]
     outer = [each for each in facts if each.kind != "setting" and each.name != "--model-path"]
-    return (outer or facts)[:3]
+    return (outer or facts)[:2]
 
 
 def _operand(cause: Cause, limit: int) -> str:
@@ -51,16 +59,27 @@ def brief(page: Page, cause: Cause, indent: int) -> None:
     # A rule's own condition comes first among its operands; the rest say when the rule applies at all.
     own = [each for each in operands if each.condition in cause.condition or cause.role != "write"] or operands[:1]
     suffix = {"skipped-write": " never ran:", "write": "", "raise": " raises"}.get(cause.role, "")
-    page.add(f"{place(cause)}{suffix} {_rule(cause) if cause.setting else ''}".replace(": would", ": it would"), indent, 2, fg="cyan")
+    page.add(
+        f"{place(cause)}{suffix} {_rule(cause) if cause.setting else ''}".replace(": would", ": it would"),
+        indent,
+        2,
+        fg="cyan",
+    )
     for each in own[:3]:
         page.add(_operand(each, 140), indent + 2, 2)
     if facts := _main_facts(cause):
-        page.add("because " + "; ".join(map(_fact, facts)), indent + 2, 2)
+        page.add(
+            "because " + "; ".join(map(_fact, facts)).replace("; the model's ", "; ", facts[0].kind == "model"),
+            indent + 2,
+            2,
+        )
     if comment := next((each.comment for each in (*own, cause) if each.comment), None):
         page.add(f"# {clipped(comment, 220)}", indent + 2, 2, dim=True)
 
 
-def chain(page: Page, causes: Iterable[Cause], indent: int, above: Cause | None = None, seen: set[str] | None = None) -> None:
+def chain(
+    page: Page, causes: Iterable[Cause], indent: int, above: Cause | None = None, seen: set[str] | None = None
+) -> None:
     """Every step, from the deciding statement down to the facts. What has been shown is not unfolded again."""
     seen = set() if seen is None else seen
     for cause in causes:
@@ -68,8 +87,16 @@ def chain(page: Page, causes: Iterable[Cause], indent: int, above: Cause | None 
         if cause.setting:
             line = f"{_rule(cause)}{', but never ran' * (cause.role == 'skipped-write')}"
         else:
-            line = {"raise": f"raises if {clipped(cause.condition, 200)}", "passed": f"passed over: {_operand(cause, 200)}"}.get(cause.role) or _operand(cause, 200)
-        page.add(f"{where}  {line}", indent, 4, **({"bold": True} if cause.role in ("write", "raise") else {"dim": True} if cause.role == "passed" else {}))
+            line = {
+                "raise": f"raises if {clipped(cause.condition, 200)}",
+                "passed": f"passed over: {_operand(cause, 200)}",
+            }.get(cause.role) or _operand(cause, 200)
+        page.add(
+            f"{where}  {line}",
+            indent,
+            4,
+            **({"bold": True} if cause.role in ("write", "raise") else {"dim": True} if cause.role == "passed" else {}),
+        )
         key = f"{place(cause)} {cause.condition} {cause.value}"
         if key in seen:
             continue

@@ -66,8 +66,14 @@ def argument(name: str, call: Call) -> Evaluated | None:
     statement, code = call_site(call), call.code
     if statement is None or call.caller is None:
         return None
-    made = [each for each in walk(statement) if isinstance(each, ast.Call) and each.lineno <= call.caller_line <= each.end_lineno]
-    named = [each for each in made if last_name(each.func) == code.co_name] or [each for each in made if each.lineno == call.caller_line]
+    made = [
+        each
+        for each in walk(statement)
+        if isinstance(each, ast.Call) and each.lineno <= call.caller_line <= each.end_lineno
+    ]
+    named = [each for each in made if last_name(each.func) == code.co_name] or [
+        each for each in made if each.lineno == call.caller_line
+    ]
     parameters = list(code.co_varnames[: code.co_argcount])
     parameters = parameters[1:] if parameters[:1] in (["self"], ["cls"]) else parameters
     for node in named[:1]:
@@ -98,7 +104,9 @@ def in_module(name: str, names: dict[str, Any], time: int, depth: int = 0) -> Ev
     if found := _assigned(file, name, time, lambda call: name not in call.code.co_varnames):
         return found
     for node in _imports(file):
-        module = sys.modules.get(importlib.util.resolve_name("." * node.level + (node.module or ""), names["__package__"]))
+        module = sys.modules.get(
+            importlib.util.resolve_name("." * node.level + (node.module or ""), names["__package__"])
+        )
         for alias in node.names:
             original = name if alias.name == "*" else alias.name
             if module and name == (alias.asname or original) and original in vars(module):
@@ -115,7 +123,12 @@ def attribute(receiver: Any, name: str, time: int) -> Evaluated | None:
     if isinstance(receiver, ModuleType):
         return in_module(name, vars(receiver), time)
     files = dict.fromkeys(getattr(sys.modules.get(each.__module__), "__file__", "") for each in type(receiver).__mro__)
-    return _latest([_assigned(file, f"self.{name}", time, lambda call: call.frame.f_locals.get("self") is receiver) for file in files])
+    return _latest(
+        [
+            _assigned(file, f"self.{name}", time, lambda call: call.frame.f_locals.get("self") is receiver)
+            for file in files
+        ]
+    )
 
 
 def field(record: Any, name: str, call: Call) -> Evaluated | None:

@@ -1,7 +1,6 @@
 """Tells the engine's own refusal from a failure of the simulation."""
 
 import ast
-import re
 import traceback
 from types import TracebackType
 from typing import Any
@@ -9,8 +8,6 @@ from typing import Any
 from . import trace
 from .node import relative
 from .source import source
-
-_SIMULATED = re.compile(r"stand.?in|whyoff|\bmeta\b|not compiled with CUDA|NVIDIA driver|Torch not compiled", re.IGNORECASE)
 
 
 def _levels(error: BaseException) -> list[TracebackType]:
@@ -21,12 +18,6 @@ def _levels(error: BaseException) -> list[TracebackType]:
     return levels
 
 
-def is_simulated(error: BaseException) -> bool:
-    """Whether the error, or one that led to it, shows the marks of the simulation."""
-    origin = error.__cause__ or error.__context__
-    return bool(_SIMULATED.search(str(error)) or (origin and is_simulated(origin)))
-
-
 def last_engine_place(error: BaseException) -> tuple[trace.Call, int] | None:
     for level in reversed(_levels(error)):
         if (frame := level.tb_frame).f_code.co_filename in trace.traced_files:
@@ -35,15 +26,17 @@ def last_engine_place(error: BaseException) -> tuple[trace.Call, int] | None:
 
 
 def raising_statement(error: BaseException) -> tuple[trace.Call, Any] | None:
-    """The engine's `raise` or `assert` that made this error on purpose, if one did."""
+    """The engine's `raise` or `assert` that made this error on purpose, or its look-up in a table that lacks the key."""
     place = last_engine_place(error)
-    if place is None or place[0].frame is not _levels(error)[-1].tb_frame or is_simulated(error):
+    if place is None or place[0].frame is not _levels(error)[-1].tb_frame or trace.is_simulated(error):
         return None
     if isinstance(error.__cause__ or error.__context__, (ImportError, OSError, AttributeError, TypeError)):
         return None  # the engine only rewords a failure, which may well be ours
     statement = source(place[0].file).statement_at(place[1])
-    deliberate = isinstance(statement, ast.Raise) or (isinstance(statement, ast.Assert) and type(error) is AssertionError)
-    return (place[0], statement) if deliberate else None
+    deliberate = isinstance(statement, ast.Raise) or (
+        isinstance(statement, ast.Assert) and type(error) is AssertionError
+    )
+    return (place[0], statement) if deliberate or type(error) is KeyError else None
 
 
 def describe(error: BaseException) -> str:

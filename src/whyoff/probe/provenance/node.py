@@ -33,7 +33,9 @@ class Node:
         found: dict[str, Fact] = {}
         seen, waiting = {self}, [self]
         for node in waiting:
-            found |= {f"{fact.kind} {fact.name}": fact for fact in node.facts if f"{fact.kind} {fact.name}" not in found}
+            found |= {
+                f"{fact.kind} {fact.name}": fact for fact in node.facts if f"{fact.kind} {fact.name}" not in found
+            }
             fresh = [each for each in node.because if each not in seen and (everything or node.counts(each))]
             seen.update(fresh)
             waiting += fresh
@@ -63,4 +65,6 @@ class Node:
             "because": [each.export(depth - 1, seen) for each in self.because] if whole else [],
         }
         place = {"file": relative(self.file), "line": self.line, "role": self.role, "condition": self.condition}
-        return place | {key: value for key, value in entries.items() if value is not None and (value != [] or key == "value")}
+        return place | {
+            key: value for key, value in entries.items() if value is not None and (value != [] or key == "value")
+        }

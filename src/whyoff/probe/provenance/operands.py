@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..simulation.stand_in import StandIn
-from . import definitions, replay
+from . import definitions, replay, trace
 from .node import Node
 from .replay import MISSING, Evaluated
 from .rewrite import last_name, site_of
@@ -64,6 +64,8 @@ class Operands:
     def follow(self, at: Evaluated, into: Node) -> None:
         """Add to a node what the expression's value came from."""
         into.facts += at.facts()
+        if at.value is None or isinstance(at.value, bool):
+            into.facts += trace.doubts_between(at.start, at.end)[:1]
         if isinstance(at.value, StandIn) and at.value._is_result:
             into.facts.append(Fact("stand-in", at.value._name, "what it is"))
         if self.depth < _DEEPEST:
@@ -112,15 +114,21 @@ class Operands:
         receiver, time = replay.peek(receiver_node, at.call), at.home[1]
         if setting := self.settings.read_by(receiver, name, receiver_node):
             value = self.settings.value_at(setting, time) if value is MISSING else value
-            into.facts.append(self.settings.fact(setting, None if value is MISSING else value))
-            into.because += self.statements.of_setting(setting, value, time)
+            into.facts.append(fact := self.settings.fact(setting, None if value is MISSING else value))
+            causes = self.statements.of_setting(setting, value, time)
+            into.because += [each for each in causes if each.role == "write" or fact.kind != "flag"]
             return
         if self.settings.describes_model(receiver):
             known = getattr(receiver, name, None) if value is MISSING else value
-            if isinstance(known, _SIMPLE) or type(known).__module__ == "torch":
-                into.facts.append(Fact("model", name, known))
+            into.facts.append(Fact("model", name, known))
+            if not isinstance(known, _SIMPLE):
+                return
         getter = getattr(getattr(type(receiver), name, None), "fget", None)
-        dynamic = [call for call in at.calls() if call.code.co_name == "__getattr__" and call.frame.f_locals.get("name") == name]
+        dynamic = [
+            call
+            for call in at.calls()
+            if call.code.co_name == "__getattr__" and call.frame.f_locals.get("name") == name
+        ]
         if call := definitions.callee(getter, at) if getter else next(iter(dynamic), None):
             into.because += self.returned(call)
         elif assigned := definitions.attribute(receiver, name, max(time, at.end)):
@@ -148,7 +156,12 @@ class Operands:
         if not call:
             for inner in replay.expressions(node)[1:]:
                 given = replay.peek(inner, at.call)
-                if given is MISSING or isinstance(given, (*_SIMPLE, StandIn)) or type(given).__module__ == "torch":
+                if (
+                    given is MISSING
+                    or isinstance(inner, ast.GeneratorExp)
+                    or isinstance(given, (*_SIMPLE, StandIn))
+                    or type(given).__module__ == "torch"
+                ):
                     self._inputs(inner, at, into)
         return None
 

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any, NamedTuple
 
-from .trace import CAUGHT, RECORD
+from .trace import ASSERTED, CAUGHT, RECORD
 
 
 class Spelling(NamedTuple):
@@ -55,7 +55,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _call(self, function: str, place: Any, *values: ast.expr) -> ast.expr:
         span = {name: getattr(place, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
-        call = ast.Call(ast.Name(function, ast.Load(), **span), [ast.Constant(site_of(place), **span), *values], [], **span)
+        call = ast.Call(
+            ast.Name(function, ast.Load(), **span), [ast.Constant(site_of(place), **span), *values], [], **span
+        )
         vars(call)["recorded"] = True
         return call
 
@@ -68,7 +70,12 @@ class _Rewriter(ast.NodeTransformer):
         node.test = self.recorded(node.test)
         return node  # type: ignore[no-any-return]
 
-    visit_If = visit_IfExp = visit_Assert = _test
+    visit_If = visit_IfExp = _test
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        self.generic_visit(node)
+        node.test = self._call(ASSERTED, node.test, node.test)
+        return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         node.values = [self.recorded(self.visit(value)) for value in node.values]

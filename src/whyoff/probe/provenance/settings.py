@@ -82,7 +82,11 @@ class Settings:
     def value_at(self, name: str, time: int) -> Any:
         writes = self.writes(name)
         if earlier := [each for each in writes if each.end < time]:
-            return earlier[-1].value if len(earlier) < len(writes) or earlier[-1].end > self.resolved_at else self.values[name]
+            return (
+                earlier[-1].value
+                if len(earlier) < len(writes) or earlier[-1].end > self.resolved_at
+                else self.values[name]
+            )
         if not writes or writes[0].end > self.resolved_at:
             return self.values[name]
         return self.given[name].value if name in self.given else MISSING

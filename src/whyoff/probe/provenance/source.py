@@ -121,7 +121,9 @@ class Source:
                     found += [token.string] if token.type == tokenize.COMMENT else []
             except (tokenize.TokenError, SyntaxError):
                 pass  # the lines are cut from a longer statement
-        return " ".join(each.lstrip("# ") for each in found if not re.match(r"#\s*(noqa|type:|fmt:)", each))[:600] or None
+        return (
+            " ".join(each.lstrip("# ") for each in found if not re.match(r"#\s*(noqa|type:|fmt:)", each))[:600] or None
+        )
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from .operands import Operands
 from .replay import END, MISSING, Evaluated
 from .rewrite import last_name
 from .settings import Settings
-from .source import Function, ancestors, block_of, children, parent, scope_of, source, statement_of, text
+from .source import Function, ancestors, block_of, children, parent, scope_of, source, statement_of, text, walk
 from .trace import Call, Fact
 from .values import same, truth
 
@@ -30,7 +30,11 @@ def _enclosing(statement: Any) -> Iterator[tuple[Any, Any]]:
 
 def _leaves(node: Any) -> bool:
     """Whether this is a guard: an `if` that leaves the function or the loop's turn."""
-    return isinstance(node, ast.If) and isinstance(node.body[-1], (ast.Return, ast.Continue)) and bool(list(children(node)))
+    return (
+        isinstance(node, ast.If)
+        and isinstance(node.body[-1], (ast.Return, ast.Continue))
+        and bool(list(children(node)))
+    )
 
 
 def _guards_before(statement: Any) -> list[Any]:
@@ -46,7 +50,9 @@ def _effect(branch: list[Any]) -> set[str]:
         return "prose" if prose else text(value.func if isinstance(value, ast.Call) else value) if value else ""
 
     returned = {f"return {shape(each.value)}" for each in branch if isinstance(each, ast.Return)}
-    return returned | {f"{text(each.targets[0])} = {shape(each.value)}" for each in branch if isinstance(each, ast.Assign)}
+    return returned | {
+        f"{text(each.targets[0])} = {shape(each.value)}" for each in branch if isinstance(each, ast.Assign)
+    }
 
 
 class Statements:
@@ -72,7 +78,9 @@ class Statements:
             for place, line in log.places:
                 if place is call and block[0].lineno <= line <= block[-1].end_lineno:
                     statement = source(call.file).statement_at(line)
-                    owners = [statement, parent(statement)] if not isinstance(parent(block[0]), Function) else [statement]
+                    owners = (
+                        [statement, parent(statement)] if not isinstance(parent(block[0]), Function) else [statement]
+                    )
                     if isinstance(statement, ast.Expr) and _is_log(statement) and any(each in block for each in owners):
                         return log.message[:500]
         return None
@@ -81,7 +89,11 @@ class Statements:
         """The operands of the conditions around a statement, innermost first, then those of its callers'."""
         nodes: list[Node] = []
         for outer, inner in _enclosing(statement):
-            if isinstance(outer, ast.If) and inner is not outer.test and (test := replay.recorded(outer.test, call, time)):
+            if (
+                isinstance(outer, ast.If)
+                and inner is not outer.test
+                and (test := replay.recorded(outer.test, call, time))
+            ):
                 taken = inner in outer.body
                 decided = any(each.role == "operand" for each in nodes)
                 found = self.operands.deciding(test, "passed" if decided and not taken else "operand")
@@ -97,8 +109,17 @@ class Statements:
             above = self.why_it_ran(site, call.caller, call.start, climb - 1)
             unconditional = not any(each.role == "operand" for each in nodes)
             # Callers say when the rule applies at all; their `else` branches and far guards say little.
-            nodes += [each for each in above if (_is_an_override(each) if each.role == "passed" else unconditional or truth(each.value))][:6]
-        return [each for each in nodes if each.facts or each.because or each is nodes[0]]
+            nodes += [
+                each
+                for each in above
+                if (_is_an_override(each) if each.role == "passed" else unconditional or truth(each.value))
+            ][:6]
+        founded = [each for each in nodes if each.facts or each.because]
+        return (
+            founded
+            if any(each.role == "operand" for each in founded)
+            else [each for each in nodes if each in founded or each is nodes[0]]
+        )
 
     def _annotated(self, node: Node, branch: Any, call: Call) -> Node:
         """An operand, with the comments and the log message of the branch that it guards."""
@@ -118,12 +139,16 @@ class Statements:
             later.append(branch)
             list(children(branch))
         later += [each for each in block[block.index(taken) + 1 :] if _leaves(each)] if _leaves(taken) else []
-        tests += [self.operands.late(each.test, call, time) for each in later if _effect(each.body) & _effect(taken.body)]
+        tests += [
+            self.operands.late(each.test, call, time) for each in later if _effect(each.body) & _effect(taken.body)
+        ]
         loop = parent(taken)
         if isinstance(loop, ast.For) and isinstance(items := replay.peek(loop.iter, call), (list, tuple)):
             names = [last_name(each) for each in getattr(loop.target, "elts", [])]
             rules = [dict(zip(names, item, strict=False)) for item in items[:50] if isinstance(item, tuple)]
-            tests += [self.operands.late(taken.test, call, time, rule) for rule in rules if any(map(callable, rule.values()))]
+            tests += [
+                self.operands.late(taken.test, call, time, rule) for rule in rules if any(map(callable, rule.values()))
+            ]
         return [node for test in tests if test and truth(test.value) for node in self.operands.deciding(test)]
 
     def blockers(self, statement: Any, call: Call) -> list[Node]:
@@ -146,7 +171,11 @@ class Statements:
         if around is not None and not any(each in around.body for each in (statement, *ancestors(statement))):
             condition = f"not ({condition})"
         # In a call or a dictionary that spans lines, the write is the line that names the setting.
-        line = statement.lineno if isinstance(statement, ast.Assign) and statement.value is value_node else value_node.lineno
+        line = (
+            statement.lineno
+            if isinstance(statement, ast.Assign) and statement.value is value_node
+            else value_node.lineno
+        )
         comment = source(file).comment(statement) or (source(file).comment(around) if around else None)
         return Node(file, line, role, condition, value, text(statement, 200), name, comment)
 
@@ -158,7 +187,28 @@ class Statements:
             node.logged = self.logged(_near(statement), write.call)
             with self._inside_a_rule():
                 self.operands.follow(write, node)
-                node.because[:0] = self.why_it_ran(statement, write.call, write.end)
+                reasons = self.why_it_ran(statement, write.call, write.end)
+            # The value may have been chosen, and announced, a few lines earlier.
+            chosen = (
+                each.logged
+                for assigned in node.because
+                if assigned.file == node.file
+                for each in assigned.because
+                if not each.setting
+            )
+            node.logged = node.logged or next(filter(None, chosen), None)
+            # A rule written as early returns applies because none of them was taken.
+            guards = [text(each.test) for each in _guards_before(statement)] if node.condition == "always" else []
+            decisive = [
+                each
+                for each in reasons
+                if each.file == node.file and any(each.condition in guard for guard in guards) and _is_particular(each)
+            ]
+            if decisive:
+                node.condition = " and ".join(f"not ({each.condition})" for each in decisive)
+            node.because[:0] = [
+                dataclasses.replace(each, role="operand") if each in decisive else each for each in reasons
+            ]
         return node
 
     def skipped(self, name: str, file: str, value_node: Any, only_near: bool) -> Node | None:
@@ -166,8 +216,12 @@ class Statements:
         if only_near and not calls:
             return None
         value = replay.peek(value_node, calls[-1]) if calls else getattr(value_node, "value", MISSING)
-        known = isinstance(value_node, ast.Constant) or (calls and isinstance(value_node, ast.Attribute) and value is not MISSING)
-        node = self._write_node(name, "skipped-write", file, value_node, value if known else f"<{text(value_node, 60)}>")
+        known = isinstance(value_node, ast.Constant) or (
+            calls and isinstance(value_node, ast.Attribute) and value is not MISSING
+        )
+        node = self._write_node(
+            name, "skipped-write", file, value_node, value if known else f"<{text(value_node, 60)}>"
+        )
         if calls and (not only_near or _reached(statement_of(value_node), calls[-1])):
             with self._inside_a_rule():
                 node.because = self.blockers(statement_of(value_node), calls[-1])
@@ -176,7 +230,11 @@ class Statements:
     def of_setting(self, name: str, value: Any, time: int = END) -> list[Node]:
         """The writes that gave a setting the value it had at a time, and the near misses that would have changed it."""
         writes = self.settings.writes(name)
-        nodes = [self.write(name, each) for each in writes if each.end < time and (value is MISSING or same(each.value, value))]
+        nodes = [
+            self.write(name, each)
+            for each in writes
+            if each.end < time and (value is MISSING or same(each.value, value))
+        ]
         ran = {id(each.node) for each in writes}
         for file, value_node in self.settings.places(name) if not self.nesting else ():
             if id(value_node) not in ran and any(call.start < time for call in replay.runs(file, scope_of(value_node))):
@@ -199,14 +257,28 @@ class Statements:
     def raised(self, call: Call, statement: Any) -> Node:
         around = next((outer for outer, _ in _enclosing(statement) if isinstance(outer, ast.If)), None)
         test = statement.test if isinstance(statement, ast.Assert) else around.test if around else None
-        node = Node(call.file, statement.lineno, "raise", text(test) if test else "always", statement=text(statement, 200))
+        node = Node(
+            call.file, statement.lineno, "raise", text(test) if test else "always", statement=text(statement, 200)
+        )
         node.comment = source(call.file).comment(statement)
         list(children(statement))
+        if not isinstance(statement, (ast.Assert, ast.Raise)):  # a table without the key
+            tables = [each for each in walk(getattr(statement, "test", statement)) if isinstance(each, ast.Subscript)]
+            keys = [self.operands.late(each.slice, call, END) for each in tables]
+            node.condition, node.because = (
+                text(getattr(statement, "test", statement)),
+                [self.operands.operand(each) for each in keys if each],
+            )
+            return node
         if isinstance(statement, ast.Assert) and (failed := replay.recorded(statement.test, call)):
             node.because += self.operands.deciding(failed)
         with self._inside_a_rule():
             node.because += self.why_it_ran(statement, call, END)
         return node
+
+
+def _is_particular(passed: Node) -> bool:
+    return any(fact.kind in ("gpu", "host", "model", "flag") for fact in passed.grounds())
 
 
 def _is_an_override(passed: Node) -> bool:
@@ -227,14 +299,18 @@ def _near(statement: Any) -> list[Any]:
 
 
 def _is_log(statement: ast.Expr) -> bool:
-    return isinstance(statement.value, ast.Call) and any(word in text(statement.value.func) for word in ("log", "warn", "print"))
+    return isinstance(statement.value, ast.Call) and any(
+        word in text(statement.value.func) for word in ("log", "warn", "print")
+    )
 
 
 def _caught(caught: Evaluated) -> Node:
     error, handler = caught.value, caught.node
-    node = Node(caught.call.file, handler.lineno, "operand", f"except {text(handler.type) if handler.type else ''}", error)
-    if isinstance(error, ImportError) and not failures.is_simulated(error):
+    node = Node(
+        caught.call.file, handler.lineno, "operand", f"except {text(handler.type) if handler.type else ''}", error
+    )
+    if isinstance(error, ImportError) and not trace.is_simulated(error):
         node.facts.append(Fact("package", error.name or str(error), "absent"))
-    elif failures.is_simulated(error):
-        node.facts.append(Fact("stand-in", failures.describe(error), "to work"))
+    elif trace.is_simulated(error):
+        node.facts.append(Fact("stand-in", f"a call that failed with {failures.describe(error)}", "to work"))
     return node

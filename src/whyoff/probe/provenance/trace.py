@@ -3,16 +3,22 @@
 Frames are kept alive, so that after the run an expression can still be evaluated where it stood.
 """
 
+import bisect
 import builtins
 import itertools
 import logging
 import os
+import re
 import sys
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 RECORD = "__whyoff_record__"
+ASSERTED = "__whyoff_asserted__"
 CAUGHT = "__whyoff_caught__"
+_SIMULATED = re.compile(
+    r"stand.?in|whyoff (blocks|starts|allocates)|\bmeta\b|compiled with CUDA|NVIDIA driver", re.IGNORECASE
+)
 
 
 class Fact(NamedTuple):
@@ -85,9 +91,38 @@ def _record(site: int, value: Any) -> Any:
     return value
 
 
+def _asserted(site: int, value: Any) -> Any:
+    """An assertion about a stand-in says nothing about the launch, and must not end the run."""
+    frame = sys._getframe(1)
+    (call := calls.get(frame) or Call(frame)).events.append((now(), site, value))
+    return True if value is False and doubts and doubts[-1][1] is call and doubts[-1][2] >= site >> 30 else value
+
+
 def _caught(site: int) -> None:
     frame = sys._getframe(1)
-    (calls.get(frame) or Call(frame)).events.append((now(), site, sys.exc_info()[1]))
+    error = sys.exc_info()[1]
+    if error is not None and is_simulated(error):  # the engine takes a failure of ours for a fact about the host
+        doubt(f"a call that failed with {type(error).__name__}", "to work")
+    (calls.get(frame) or Call(frame)).events.append((now(), site, error))
+
+
+def is_simulated(error: BaseException) -> bool:
+    """Whether the error, or one that led to it, shows the marks of the simulation."""
+    origin = error.__cause__ or error.__context__
+    return bool(_SIMULATED.search(str(error)) or (origin and is_simulated(origin)))
+
+
+def doubts_between(start: int, end: int) -> list[Fact]:
+    """Leaves out what a module asked as it was imported; a flag that it set is followed by its name."""
+    found = []
+    for time, call, _, fact in doubts[bisect.bisect_right(doubts, start, key=lambda each: each[0]) :]:
+        if time > end:
+            break
+        importer: Call | None = call
+        while importer and importer.start > start and importer.code.co_name != "<module>":
+            importer = importer.caller
+        found += [] if importer and importer.start > start else [fact]
+    return found
 
 
 def current(reach: int = 1000) -> Call | None:
@@ -111,7 +146,7 @@ def doubt(name: str, question: str, reach: int = 1000) -> None:
 
 
 def install() -> None:
-    vars(builtins).update({RECORD: _record, CAUGHT: _caught})
+    vars(builtins).update({RECORD: _record, ASSERTED: _asserted, CAUGHT: _caught})
     read_variable = type(os.environ).__getitem__
 
     def noting(environ: Any, name: str) -> Any:

@@ -58,5 +58,9 @@ def plain(value: Any, name: str = "", depth: int = 0) -> Any:
 
 def brief(value: Any) -> Any:
     """A value that is short enough to stand beside a condition."""
-    shown = plain(value, depth=2) if not (hasattr(type(value), "__struct_fields__") or dataclasses.is_dataclass(value)) else f"<{type(value).__name__}>"
+    shown = (
+        plain(value, depth=2)
+        if not (hasattr(type(value), "__struct_fields__") or dataclasses.is_dataclass(value))
+        else f"<{type(value).__name__}>"
+    )
     return shown if len(str(shown)) <= 200 else str(shown)[:199] + "…"

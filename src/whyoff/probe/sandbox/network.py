@@ -16,8 +16,14 @@ def _refuse(*_: Any, **__: Any) -> NoReturn:
     raise OSError(errno.ENETUNREACH, "whyoff blocks the network during a rehearsal")
 
 
-def _loopback(host: Any, port: Any, *_: Any, **__: Any) -> list[tuple[Any, ...]]:
-    return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", ("127.0.0.1", int(port or 0)))]
+def _connect(endpoint: socket.socket, _: Any) -> None:
+    """Engines "connect" a datagram socket, which sends nothing, to learn their own address."""
+    if endpoint.type != socket.SOCK_DGRAM:
+        _refuse()
+
+
+def _loopback(host: Any, port: Any, family: int = 0, type: int = 0, *_: Any, **__: Any) -> list[tuple[Any, ...]]:
+    return [(socket.AF_INET, type or socket.SOCK_STREAM, 0, "", ("127.0.0.1", int(port or 0)))]
 
 
 def _filter_system_calls() -> None:
@@ -39,9 +45,10 @@ def _filter_system_calls() -> None:
 def block() -> None:
     """Connections fail. Binding pretends to work, because engines do it to find a free port."""
     _filter_system_calls()
-    for name in ("connect", "connect_ex", "sendto", "sendmsg"):
+    setattr(socket.socket, "connect", _connect)  # noqa: B010
+    for name in ("connect_ex", "sendto", "sendmsg"):
         setattr(socket.socket, name, _refuse)
     for name in ("bind", "listen"):
         setattr(socket.socket, name, lambda *_: None)
     vars(socket).update(getaddrinfo=_loopback, gethostbyname=lambda _: "127.0.0.1", gethostbyaddr=_refuse)
-    setattr(socket.socket, "getsockname", lambda _: ("127.0.0.1", 29500))  # noqa: B010
+    setattr(socket.socket, "getsockname", lambda _: ("192.0.2.1", 29500))  # noqa: B010  (an address for examples)

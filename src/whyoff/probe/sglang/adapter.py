@@ -20,12 +20,16 @@ from ..server import Message, OutOfTime
 from ..verdict import DEPTH, Verdict
 from . import features, kernel_features, layers, patches, registry, startup
 
-_ESSENTIAL = r"(model|tokenizer)_path|\w*(tp|pp|dp|ep|cp)_size|nnodes|node_rank|device|\w*dtype|quantization|disaggregation_mode"
+_ESSENTIAL = (
+    r"(model|tokenizer)_path|\w*(tp|pp|dp|ep|cp)_size|nnodes|node_rank|device|\w*dtype|quantization|disaggregation_mode"
+)
 """Settings that say what is served and on what. No fix may touch them."""
 
 
 class Adapter:
-    spelling = Spelling(files=r"/srt/(server_args\.py|arg_groups/)", holders=r"\w*server_args", setters=r"_?declare\w*|override")
+    spelling = Spelling(
+        files=r"/srt/(server_args\.py|arg_groups/)", holders=r"\w*server_args", setters=r"_?declare\w*|override"
+    )
 
     def __init__(self, setup: Message) -> None:
         self.setup = setup
@@ -41,7 +45,9 @@ class Adapter:
             importlib.import_module(module)
 
     def rehearse(self, job: Message) -> Iterator[Message]:
-        settings = Settings(r"ServerArgs|Resolv\w+|_ConfigBag|ParallelContext", r"ModelConfig|Pre[Tt]rainedConfig|QuantizationConfig")
+        settings = Settings(
+            r"ServerArgs|Resolv\w+|_ConfigBag|ParallelContext", r"ModelConfig|Pre[Tt]rainedConfig|QuantizationConfig"
+        )
         random.seed(0)  # or two rehearsals of one launch would differ in their `random_seed`
         command_line, began, arguments, failure = CommandLine(), trace.now(), None, None
         try:
@@ -56,9 +62,13 @@ class Adapter:
         result = {
             "values": values,
             "given": {name: [each.flag, plain(each.value, name)] for name, each in settings.given.items()},
+            "cards": startup.cards_per_host(values) if values else 0,
             "essential": [name for name in values if re.fullmatch(_ESSENTIAL, name)],
             "options": command_line.options() if job["explain"] else {},
-            "switches": {feature: [name for name in values if re.fullmatch(pattern, name)] for feature, pattern in features.SWITCHES.items()},
+            "switches": {
+                feature: [name for name in values if re.fullmatch(pattern, name)]
+                for feature, pattern in features.SWITCHES.items()
+            },
         }
         pointless = job["unless"] and all(values.get(name) == value for name, value in job["unless"].items())
         goes_on = failure is None and not job["arguments_only"] and not pointless
@@ -71,7 +81,10 @@ class Adapter:
         if goes_on:
             result |= self._read(statements, *passes)
         if job["explain"]:
-            focus = [*result["switches"].get(job["focus"].replace("_", "-"), []), *command_line.meant_by(job["focus"], values)]
+            focus = [
+                *result["switches"].get(job["focus"].replace("_", "-"), []),
+                *command_line.meant_by(job["focus"], values),
+            ]
             result["focus"] = list(dict.fromkeys(focus))
             result["causes"] = {name: _setting(statements, name, DEPTH if name in focus else 1) for name in values}
             result["rules"] = [rule.export(2) for name in result["focus"] for rule in statements.rules(name)]
@@ -120,7 +133,9 @@ class Adapter:
             except Exception as error:
                 traceback.print_exc()
                 verdicts[feature] = Verdict("unknown", reason=f"reading it failed with {failures.describe(error)}")
-        files = kernel_features.tuned_files(experts, "moe-config") + kernel_features.tuned_files(linears, "dense-config")
+        files = kernel_features.tuned_files(experts, "moe-config") + kernel_features.tuned_files(
+            linears, "dense-config"
+        )
         files += filter(None, [flashinfer.bundled_tuning_file()] if kernel_features.tunable(experts) else [])
         in_layers = [each.errors[0] for each in experts + linears if each.errors]
         crash, stumbles = outcome.of_start_up(patches.progress.errors, in_layers, statements, self.setup["installed"])

@@ -1,14 +1,16 @@
 """Reads each feature's state off a start-up that has run, and finds what decided it."""
 
+import ast
 import re
 from typing import Any
 
-from ..provenance import definitions, failures, replay
+from ..provenance import definitions, failures, replay, trace
 from ..provenance.node import Node
-from ..provenance.replay import END, MISSING
-from ..provenance.source import source, statement_of
+from ..provenance.replay import END, MISSING, Evaluated
+from ..provenance.source import children, source, statement_of, walk
 from ..provenance.statements import Statements
 from ..provenance.trace import Call
+from ..simulation.stand_in import Kernel
 from ..verdict import Verdict
 from .layers import BATCH
 from .patches import progress
@@ -34,7 +36,10 @@ SWITCHES = {
 }
 """The names that SGLang has given to each feature's own settings."""
 
-_CAPTURES = {"decode": r"(init|capture)_(device|decode)_(cuda_)?graphs?", "prefill": r"(init|capture)_(piecewise|prefill)_(cuda_)?graphs?"}
+_CAPTURES = {
+    "decode": r"(init|capture)_(device|decode)_(cuda_)?graphs?",
+    "prefill": r"(init|capture)_(piecewise|prefill)_(cuda_)?graphs?",
+}
 _FUSION_GATES = ("apply_flashinfer_allreduce_fusion", "flashinfer_ar_fusion_applies")
 
 
@@ -70,6 +75,15 @@ class Reader:
         assigned = definitions.attribute(owner, name, END)
         return [self.operands.assignment(assigned)] if assigned else []
 
+    def keyword(self, made: Kernel, name: str) -> list[Node]:
+        """Why a call was given this value for one of its keywords."""
+        statement = source(made.call.file).statement_at(made.line)
+        given = next(
+            next(children(each)) for each in walk(statement) if isinstance(each, ast.keyword) and each.arg == name
+        )
+        node = self.operands.operand(Evaluated(given, made.call, made.time - 1, made.time, made.options[name]))
+        return [node] if node.facts else node.because
+
     def early_return(self, call: Call) -> list[Node]:
         result = definitions.result(call)
         causes = self.statements.why_it_ran(statement_of(result.node), call, END, climb=0) if result else []
@@ -79,9 +93,19 @@ class Reader:
 def graphs(reader: Reader, phase: str) -> Verdict:
     if started := progress.graphs.get(phase):
         capture = next((each for each in (started, started.caller) if each and each.events), started)
-        backend = reader.settings.value_at(name, END) if (name := f"cuda_graph_config.{phase}.backend") in reader.settings.values else None
-        last = definitions.function_of(capture) and reader.statements.why_it_ran(_last_statement(capture), capture, END, climb=0)
-        return Verdict("on", reader.setting_causes(f"{phase}-cuda-graphs") + [each for each in last or [] if each.role == "passed"], backend)
+        backend = (
+            reader.settings.value_at(name, END)
+            if (name := f"cuda_graph_config.{phase}.backend") in reader.settings.values
+            else None
+        )
+        last = definitions.function_of(capture) and reader.statements.why_it_ran(
+            _last_statement(capture), capture, END, climb=0
+        )
+        return Verdict(
+            "on",
+            reader.setting_causes(f"{phase}-cuda-graphs") + [each for each in last or [] if each.role == "passed"],
+            backend,
+        )
     for call in reversed(list(replay.calls_named(_CAPTURES[phase], "/model_executor/"))):
         if causes := reader.early_return(call):
             return Verdict("off", causes)
@@ -108,7 +132,9 @@ def torch_compile(reader: Reader, decode: Verdict) -> Verdict:
     if not reader.settings.value_at("enable_torch_compile", END):
         return Verdict("off", reader.setting_causes("torch-compile"), opt_in=True)
     if decode.state != "on":
-        return Verdict(decode.state, decode.causes, reason=decode.reason or "it is applied only while decode graphs are captured")
+        return Verdict(
+            decode.state, decode.causes, reason=decode.reason or "it is applied only while decode graphs are captured"
+        )
     compiled = defined("get_batch_sizes_to_capture")(reader.runner)[1]
     return Verdict("on" if compiled else "off", reason=None if compiled else "no captured batch size is small enough")
 
@@ -129,7 +155,9 @@ def allreduce_fusion(reader: Reader) -> Verdict:
         return reader.unknown("no function that gates it was found in this release")
     verdict = reader.gate(gate, BATCH)
     if (other_path := defined("uses_cutedsl_ar_fusion")) and other_path():
-        return Verdict("unknown", verdict.causes, reason="the chosen backend has a path of its own, which is not rehearsed")
+        return Verdict(
+            "unknown", verdict.causes, reason="the chosen backend has a path of its own, which is not rehearsed"
+        )
     if reader.model is None:
         return verdict if verdict.state == "off" else reader.unknown()
     if not _model_asks(reader.model, gate):
@@ -140,14 +168,25 @@ def allreduce_fusion(reader: Reader) -> Verdict:
 def custom_allreduce(reader: Reader) -> Verdict:
     if reader.settings.values["tp_size"] == 1:
         return Verdict("n/a", reason="there is no all-reduce without tensor parallelism")
-    groups = [call for call in replay.calls_named("__init__", "/parallel_state.py") if call.frame.f_locals.get("group_name") == "tp"]
+    groups = [
+        call
+        for call in replay.calls_named("__init__", "/parallel_state.py")
+        if call.frame.f_locals.get("group_name") == "tp"
+    ]
     group = groups[0].frame.f_locals["self"] if groups else None
     if not hasattr(group, "ca_comm"):
         return _off_by_setting(reader, "custom-allreduce")
     if group.ca_comm is None:
         return _never_built(reader, groups[0])
-    starts = [call for call in replay.calls_named("__init__", "/device_communicators/") if call.frame.f_locals.get("self") is group.ca_comm]
+    starts = [
+        call
+        for call in replay.calls_named("__init__", "/device_communicators/")
+        if call.frame.f_locals.get("self") is group.ca_comm
+    ]
     if group.ca_comm.disabled:
+        # The class itself may be a fallback, taken on an answer that we could not give.
+        if doubts := trace.doubts_between(groups[0].start, starts[0].start):
+            return Verdict("unknown", reason=f"the choice of its kernel rests on {doubts[0].name}")
         causes = reader.early_return(starts[0])
         return Verdict("off", causes) if causes else reader.unknown()
     passed = reader.statements.why_it_ran(_last_statement(starts[0]), starts[0], END, climb=0)
@@ -155,38 +194,54 @@ def custom_allreduce(reader: Reader) -> Verdict:
 
 
 def _never_built(reader: Reader, start: Call) -> Verdict:
-    built = [each for each in source(start.file).assignments("self.ca_comm") if getattr(each.value, "value", MISSING) is not None]
+    built = [
+        each
+        for each in source(start.file).assignments("self.ca_comm")
+        if getattr(each.value, "value", MISSING) is not None
+    ]
     if built and (causes := reader.statements.blockers(built[0], start)):
         return Verdict("off", causes)
     caught = [value for _, _, value in start.events if isinstance(value, Exception)]
-    return Verdict("unknown", reason=f"its set-up stopped with {failures.describe(caught[-1])}") if caught else reader.unknown()
+    return (
+        Verdict("unknown", reason=f"its set-up stopped with {failures.describe(caught[-1])}")
+        if caught
+        else reader.unknown()
+    )
 
 
 def attention(reader: Reader) -> Verdict:
+    for step, error in progress.errors:
+        if "attention" in step and failures.raising_statement(error):
+            return Verdict(
+                "unknown",
+                reader.setting_causes("attention-backend"),
+                reason=f"its set-up stopped with {failures.describe(error)}",
+            )
     chosen = reader.settings.value_at("attention_backend", END)
     names = {
-        phase: getattr(reader.runner, f"{phase}_attention_backend_str", None) or reader.settings.values.get(f"{phase}_attention_backend") or chosen
+        phase: getattr(reader.runner, f"{phase}_attention_backend_str", None)
+        or reader.settings.values.get(f"{phase}_attention_backend")
+        or chosen
         for phase in ("prefill", "decode")
     }
-    runs = names["decode"] if names["prefill"] == names["decode"] else ", ".join(f"{name} for {phase}" for phase, name in names.items())
+    runs = (
+        names["decode"]
+        if names["prefill"] == names["decode"]
+        else ", ".join(f"{name} for {phase}" for phase, name in names.items())
+    )
     return Verdict("on", reader.setting_causes("attention-backend"), runs) if runs else reader.unknown()
 
 
-def _from_scheduler(reader: Reader, feature: str, name: str, on_when: bool) -> Verdict:
-    scheduler = progress.objects.get("Scheduler")
-    if not hasattr(scheduler, name):
-        return _off_by_setting(reader, feature)
-    return Verdict("on" if bool(getattr(scheduler, name)) == on_when else "off", reader.attribute(scheduler, name))
-
-
 def prefix_cache(reader: Reader) -> Verdict:
-    if hasattr(cache := getattr(progress.objects.get("Scheduler"), "tree_cache", None), "disable") and not hasattr(progress.objects["Scheduler"], "disable_radix_cache"):
-        return Verdict("off" if cache.disable else "on", reader.attribute(cache, "disable"))  # type: ignore[union-attr]
-    return _from_scheduler(reader, "prefix-cache", "disable_radix_cache", on_when=False)
+    if progress.cache is None or "disable" not in progress.cache.options:
+        return _off_by_setting(reader, "prefix-cache")
+    return Verdict("off" if progress.cache.options["disable"] else "on", reader.keyword(progress.cache, "disable"))
 
 
 def overlap(reader: Reader) -> Verdict:
-    scheduler = progress.objects.get("Scheduler")
-    if scheduler and not hasattr(scheduler, "enable_overlap") and (gate := defined("launches_before_result_of")):
+    scheduler: Any = progress.objects.get("Scheduler")
+    if hasattr(scheduler, "enable_overlap"):
+        return Verdict("on" if scheduler.enable_overlap else "off", reader.attribute(scheduler, "enable_overlap"))
+    if hasattr(scheduler, "server_args") and (gate := defined("launches_before_result_of")):
         return reader.gate(gate, defined("resolving_view")(scheduler.server_args))
-    return _from_scheduler(reader, "overlap-scheduling", "enable_overlap", on_when=True)
+    return _off_by_setting(reader, "overlap-scheduling")

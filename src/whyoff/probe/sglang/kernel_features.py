@@ -1,14 +1,12 @@
 """The features that show only when a batch goes through the layers: kernels, tuned files and MoE fusions."""
 
-import ast
 import os
 import re
 from typing import Any
 
 from ..provenance import failures, replay
 from ..provenance.node import Node, relative
-from ..provenance.replay import END, Evaluated
-from ..provenance.source import children, source, text, walk
+from ..provenance.source import source, text
 from ..provenance.trace import Fact
 from ..simulation import packages
 from ..simulation.machine import Lookup
@@ -48,23 +46,24 @@ def _why_this_kernel(reader: Reader, kernel: Kernel) -> list[Node]:
         if any(getattr(value, "__code__", None) is child.code for child in call.children):
             nodes = reader.attribute(call.frame.f_locals["self"], name) + nodes
     wanted = ("gpu", "flag", "setting", "stand-in")
-    return [each for each in nodes if each.role == "operand" and any(fact.kind in wanted for fact in each.grounds())][:4]
+    return [each for each in nodes if each.role == "operand" and any(fact.kind in wanted for fact in each.grounds())][
+        :4
+    ]
 
 
 def moe_backend(reader: Reader, passes: list[Pass]) -> Verdict:
     if not passes:
         return _NO_EXPERTS
-    setting = defined("get_moe_runner_backend")().value
-    names = []
-    for each in passes:
-        method = getattr(each.layer, "scheme", None) or each.layer.quant_method
-        built = getattr(getattr(getattr(method, "runner", None), "runner_backend", None), "value", setting)
-        reached = "triton" if each.lookups else _library(each.gemm) if each.gemm else None
-        # A quantization method may keep a Triton runner and still call another kernel.
-        names.append(reached if each.lookups or built in ("auto", "triton") else built)
+    names = [
+        "triton" if each.reads_tuned_file else each.named_backend or (each.gemm and _library(each.gemm))
+        for each in passes
+    ]
     if not all(names):
         return _unreached(passes)
-    causes = reader.setting_causes("moe-backend") + [node for each in passes[:1] if each.gemm for node in _why_this_kernel(reader, each.gemm)]
+    causes = reader.setting_causes("moe-backend") + [
+        node for each in passes[:1] if each.gemm for node in _why_this_kernel(reader, each.gemm)
+    ]
+    causes = [each for each in causes if not (passes[0].named_backend and each.doubt())]
     return Verdict("on", causes, ", ".join(dict.fromkeys(map(str, names))))
 
 
@@ -73,7 +72,9 @@ def gemm_backend(reader: Reader, passes: list[Pass]) -> Verdict:
     chosen = [each for each in passes if "Unquantized" not in type(each.layer.quant_method).__name__] or passes
     kernels = [each.gemm for each in chosen if each.gemm]
     if not kernels:
-        return _unreached(chosen) if chosen else Verdict("n/a", reason="the model has none of the engine's linear layers")
+        return (
+            _unreached(chosen) if chosen else Verdict("n/a", reason="the model has none of the engine's linear layers")
+        )
     causes = reader.setting_causes("gemm-backend") + _why_this_kernel(reader, kernels[0])
     return Verdict("on", causes, ", ".join(dict.fromkeys(map(_library, kernels))))
 
@@ -82,13 +83,27 @@ def tuned_files(passes: list[Pass], feature: str) -> list[dict[str, Any]]:
     by_name: dict[str, list[Lookup]] = {}
     for lookup in (lookup for each in passes for lookup in each.lookups):
         by_name.setdefault(os.path.basename(lookup.path), []).append(lookup)
+    read = {os.path.basename(lookup.path) for each in passes if each.reads_tuned_file for lookup in each.lookups}
     files = []
     for name, tries in by_name.items():
         hit = next((each for each in tries if each.found), None)
         folders = [os.path.basename(os.path.dirname(each.path)) for each in (tries[0], hit or tries[0])]
-        note = f"not in {folders[0]}; the engine falls back to the file in {folders[1]}" if folders[0] != folders[1] else None
+        note = (
+            f"not in {folders[0]}; the engine falls back to the file in {folders[1]}"
+            if folders[0] != folders[1]
+            else None
+        )
         path = relative((hit or tries[0]).path)
-        files.append({"file": name, "found": bool(hit), "feature": feature, "path": path, "note": note, "optional": name.endswith("_down.json")})
+        files.append(
+            {
+                "file": name,
+                "found": bool(hit),
+                "feature": feature,
+                "path": path,
+                "note": note,
+                "optional": name.endswith("_down.json") or name not in read,
+            }
+        )
     return files
 
 
@@ -96,10 +111,12 @@ def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
     needed = [each for each in tuned_files(passes, feature) if not each["optional"]]
     if not needed:
         triton = [each.gemm for each in passes if each.gemm and each.gemm.name.startswith("triton.")]
-        readers = [call for call in replay.calls_named(r"get_moe_configs", "/sglang/")] if feature == "moe-config" else []
+        readers = (
+            [call for call in replay.calls_named(r"get_moe_configs", "/sglang/")] if feature == "moe-config" else []
+        )
         if triton and readers and (causes := reader.early_return(readers[0])):
             return Verdict("off", causes, reason="the engine does not look for a tuned file")
-        if all(each.gemm or each.finished for each in passes):
+        if all(each.is_known for each in passes):
             return Verdict("n/a", reason="no kernel of this launch reads such a file") if passes else _NO_EXPERTS
         return _unreached(passes)
     missing = [each["file"] for each in needed if not each["found"]]
@@ -108,22 +125,26 @@ def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
     statement = source(lookup.call.file).statement_at(lookup.line)
     node = Node(lookup.call.file, lookup.line, "operand", text(getattr(statement, "test", statement)), lookup.found)
     node.facts.append(Fact("file", os.path.basename(lookup.path), "missing" if missing else "found"))
-    said = (log.message for log in reader.statements.logs if log.time > lookup.time and os.path.basename(lookup.path) in log.message)
+    said = (
+        log.message
+        for log in reader.statements.logs
+        if log.time > lookup.time and os.path.basename(lookup.path) in log.message
+    )
     node.logged = re.sub(r"/\S*/(?=sglang/)", "", next(said, "")) or None
-    return Verdict("off" if missing else "on", [node], reason=next((each["note"] for each in needed if each["note"]), None))
+    return Verdict(
+        "off" if missing else "on", [node], reason=next((each["note"] for each in needed if each["note"]), None)
+    )
 
 
 def sum_fusion(reader: Reader, passes: list[Pass]) -> Verdict:
     kernels = [kernel for each in passes for kernel in each.kernels if _SUM_FUSION in kernel.options]
     if not kernels:
-        if all(each.finished or (each.gemm and not each.lookups) for each in passes):
+        if all(each.finished or (each.is_known and not each.reads_tuned_file) for each in passes):
             return Verdict("n/a", reason="this launch's MoE kernel has no such fusion") if passes else _NO_EXPERTS
         return _unreached(passes)
-    kernel = kernels[-1]
-    statement = source(kernel.call.file).statement_at(kernel.line)
-    keyword = next(each for each in walk(statement) if isinstance(each, ast.keyword) and each.arg == _SUM_FUSION)
-    given = Evaluated(next(children(keyword)), kernel.call, kernel.time - 1, kernel.time, kernel.options[_SUM_FUSION])
-    return Verdict("on" if given.value else "off", reader.operands.operand(given).because, opt_in=True)
+    return Verdict(
+        "on" if kernels[-1].options[_SUM_FUSION] else "off", reader.keyword(kernels[-1], _SUM_FUSION), opt_in=True
+    )
 
 
 def shared_experts(reader: Reader, passes: list[Pass]) -> Verdict:
@@ -147,13 +168,15 @@ def tunable(passes: list[Pass]) -> list[Kernel]:
 
 
 def autotune(reader: Reader, passes: list[Pass]) -> Verdict:
-    method = getattr(type(reader.runner), "_should_run_flashinfer_autotune", None) or defined("should_run_flashinfer_autotune")
+    method = getattr(type(reader.runner), "_should_run_flashinfer_autotune", None) or defined(
+        "should_run_flashinfer_autotune"
+    )
     if method is None:
         return reader.unknown("no function that gates it was found in this release")
     verdict = reader.gate(method, reader.runner)
-    if verdict.state == "on" or tunable(passes):
+    unseen = [each for each in passes if not each.gemm and (each.named_backend or "").startswith("flashinfer")]
+    if verdict.state == "on" or tunable(passes) or unseen:
         return Verdict(verdict.state, verdict.causes, "flashinfer" if verdict.state == "on" else None)
-    if all(each.gemm or each.finished for each in passes):
+    if all(each.is_known for each in passes):
         return Verdict("n/a", reason="no kernel of this launch uses FlashInfer's autotuner")
-    backend = str(reader.settings.value_at("moe_runner_backend", END))
-    return verdict if backend.startswith("flashinfer") else _unreached([each for each in passes if not each.gemm])
+    return _unreached([each for each in passes if not each.is_known])

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ..provenance import trace
-from ..simulation.stand_in import StandIn
+from ..simulation.stand_in import Kernel, StandIn, kernels, note_kernel
 from . import registry
 
 
@@ -33,6 +33,8 @@ class Progress:
     graphs: dict[str, trace.Call | None] = field(default_factory=dict)
     """For `decode` and `prefill`, the call that started a capture."""
     errors: list[tuple[str, BaseException]] = field(default_factory=list)
+    cache: Kernel | None = None
+    """The call that describes the prefix cache."""
     nodes: int = 1
     world_size: int = 1
 
@@ -40,18 +42,20 @@ class Progress:
 progress = Progress()
 
 _ORCHESTRATORS = ("Scheduler", "TpModelWorker", "ModelRunner", "BaseRunner")
-_STEP = re.compile(r"_?(maybe_|pre_)?(init|initialize|alloc|prewarm|prepare|finalize|configure|check)_\w+|_?(kernel_)?warmup")
+_STEP = re.compile(
+    r"_?(maybe_|pre_)?(init|initialize|alloc|prewarm|prepare|finalize|configure|check)_\w+|_?(kernel_)?warmup"
+)
 _ESSENTIAL = re.compile(r"\w*(model_worker|model_runner|model_config|torch_distributed)")
 _SKIPPED_STEP = re.compile(r"\w*(watch_?dog|cublas|flashinfer_autotune|prewarm|warmup_vision|precompile)\w*")
 _GRAPH_RUNNERS = {"decode": r"(Decode)?CudaGraphRunner", "prefill": r"(Piecewise|Breakable|Prefill)CudaGraphRunner"}
 _DO_NOTHING = re.compile(
     r"kill_itself_when_parent_died|set_gpu_proc_affinity|get_numa_node_if_available|set_random_seed|load_plugins"
     r"|import_processors|maybe_flashinfer_autotune_\w+|prewarm_\w+|reserve_rope_cache_for_long_sequences"
-    r"|_maybe_compile_deep_gemm_one_type_all"
+    r"|_maybe_compile_deep_gemm_one_type_all|(maybe_)?init_(shared_)?mooncake_transfer_engine"
 )
 _STOOD_IN = re.compile(
-    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension|IPCManager"
-    r"|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|compute_initial_expert_location_metadata"
+    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension"
+    r"|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|compute_initial_expert_location_metadata|make_cpp_args"
 )
 
 
@@ -108,6 +112,13 @@ def _graph_runner(phase: str, owner: Any) -> None:
     owner.__init__, owner.__getattr__ = start, lambda _, name: StandIn(f"{phase} graphs' {name}", is_result=True)
 
 
+def _describe_cache(_: Any, **options: Any) -> None:
+    """The prefix cache is the last thing that start-up decides. Building it can take all of a host's memory."""
+    note_kernel("the prefix cache", options)
+    progress.cache = kernels[-1]
+    raise StartedUp
+
+
 def _loader(module: Any) -> None:
     """Whatever the launch's load format, build the model as the default loader does and stop there."""
     build = module._initialize_model
@@ -150,7 +161,11 @@ _REPLACED = {
 def apply(module: ModuleType) -> None:
     names = vars(module)
     for name, member in list(names.items()):
-        if not callable(member) or isinstance(member, StandIn) or getattr(member, "__module__", None) != module.__name__:
+        if (
+            not callable(member)
+            or isinstance(member, StandIn)
+            or getattr(member, "__module__", None) != module.__name__
+        ):
             continue
         if name in _REPLACED:
             names[name] = _REPLACED[name]
@@ -162,6 +177,8 @@ def apply(module: ModuleType) -> None:
             _orchestrator(member)
         elif name == "DefaultModelLoader":
             _loader(module)
+        elif name == "CacheInitParams":
+            member.__init__ = _describe_cache
         elif name == "import_model_classes":
             registry.make_lazy(module)
         for phase, pattern in _GRAPH_RUNNERS.items() if name.endswith("GraphRunner") else ():

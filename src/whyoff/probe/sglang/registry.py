@@ -25,8 +25,14 @@ class _Models(MutableMapping[str, Any]):
     def __getitem__(self, architecture: str) -> Any:
         if architecture not in self.known and architecture not in self.asked:
             self.asked.add(architecture)
-            entries = {name for name, text in self.sources.items() if architecture.encode() in text.partition(b"\nEntryClass")[2]}
-            _wanted.update(entries or {name for name, text in self.sources.items() if f"class {architecture}".encode() in text})
+            entries = {
+                name
+                for name, text in self.sources.items()
+                if architecture.encode() in text.partition(b"\nEntryClass")[2]
+            }
+            _wanted.update(
+                entries or {name for name, text in self.sources.items() if f"class {architecture}".encode() in text}
+            )
             # Strict, because otherwise an import that fails here reads as "the engine does not support this model".
             self.known = self.load(_PACKAGE, strict=True) | self.known
         return self.known[architecture]

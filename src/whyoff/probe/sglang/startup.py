@@ -9,7 +9,12 @@ from ..provenance.values import fields
 from ..simulation.stand_in import StandIn
 from . import patches
 
-MODULES = ("sglang.srt.server_args", "sglang.srt.managers.scheduler", "sglang.srt.managers.tp_worker", "sglang.srt.model_executor.model_runner")
+MODULES = (
+    "sglang.srt.server_args",
+    "sglang.srt.managers.scheduler",
+    "sglang.srt.managers.tp_worker",
+    "sglang.srt.model_executor.model_runner",
+)
 
 
 def defined(name: str) -> Any:
@@ -20,6 +25,7 @@ def defined(name: str) -> Any:
 
 def parse(words: list[str], serve: bool) -> Any:
     """`sglang serve` takes a few words for itself before the server's parser sees the rest."""
+    sys.argv = ["sglang" if serve else "launch_server.py", *words]
     if serve and (any(word.startswith("--model-type") for word in words) or not "".join(words[:1]).startswith("-")):
         command = vars(importlib.import_module("sglang.cli.serve"))
         if extract := command.get("_extract_model_type_override"):
@@ -41,6 +47,11 @@ def values(arguments: Any) -> dict[str, Any]:
     raw = fields(arguments) or {}
     result = defined("resolution_result")
     return {name: result(arguments, name) for name in raw} if result else raw
+
+
+def cards_per_host(settings: dict[str, Any]) -> int:
+    replicas = 1 if settings.get("enable_dp_attention") else settings["dp_size"]
+    return int(-(-settings["tp_size"] * settings["pp_size"] * replicas // settings["nnodes"]))
 
 
 def start(arguments: Any, settings: dict[str, Any]) -> None:

@@ -30,7 +30,9 @@ def capability(host: Host) -> tuple[int, int]:
 
 def visible(host: Host) -> int:
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return int(host["count"] if chosen is None else min(host["count"], len([each for each in chosen.split(",") if each])))
+    return int(
+        host["count"] if chosen is None else min(host["count"], len([each for each in chosen.split(",") if each]))
+    )
 
 
 class _Properties:
@@ -160,7 +162,9 @@ def _triton(host: Host) -> None:
             "triton.runtime": runtime,
             "triton.runtime.driver": runtime.driver,
             "triton.cdiv": lambda size, block: (size + block - 1) // block,
-            "triton.next_power_of_2": lambda size: 1 << max(size - 1, 0).bit_length() if isinstance(size, int) else size,
+            "triton.next_power_of_2": lambda size: (
+                1 << max(size - 1, 0).bit_length() if isinstance(size, int) else size
+            ),
         }
     )
 

@@ -7,6 +7,7 @@ import torch.distributed as distributed
 
 from ..provenance import trace
 from . import packages
+from .card import Host
 from .stand_in import StandIn
 
 
@@ -33,7 +34,7 @@ def _gather_objects(gathered: list[Any], value: Any, *_: Any, **__: Any) -> None
     gathered[:] = [value] * len(gathered)
 
 
-def install() -> None:
+def install(host: Host) -> None:
     world: list[Group] = []
 
     def start(backend: Any = None, *_: Any, world_size: int = 1, **__: Any) -> None:
@@ -47,12 +48,16 @@ def install() -> None:
     def allocate(*size: Any, **options: Any) -> Any:
         return torch.empty(size[0], dtype=options.get("dtype", torch.uint8), device="cuda")
 
+    multicast = host["interconnect"] == "nvlink" and host["capability"][0] >= 9
     memory = StandIn("symmetric memory")
-    vars(memory).update(empty_strided_p2p=allocate)
+    vars(memory).update(empty_strided_p2p=allocate, has_multicast_support=lambda *_: multicast)
+    vars(memory).update(rendezvous=lambda *_, **__: memory, multicast_ptr=int(multicast))
     vars(torch._C._distributed_c10d)["_SymmetricMemory"] = memory
     packages.answers["torch.distributed._symmetric_memory.empty"] = allocate
+    packages.answers["torch.distributed._symmetric_memory.rendezvous"] = memory.rendezvous
 
     quiet = "barrier monitored_barrier all_reduce broadcast broadcast_object_list all_gather_into_tensor"
+    quiet += " all_to_all all_to_all_single reduce_scatter_tensor reduce send recv P2POp"
     vars(distributed).update(
         dict.fromkeys([*quiet.split(), "destroy_process_group"], lambda *_, **__: None),
         group=type("group", (), {"WORLD": None}),
@@ -65,6 +70,7 @@ def install() -> None:
         get_backend=lambda group=None: of(group).backend,
         get_process_group_ranks=lambda group=None: of(group).ranks,
         get_global_rank=lambda group, rank: of(group).ranks[rank],
+        batch_isend_irecv=lambda _: [],
         all_gather=_gather,
         all_gather_object=_gather_objects,
     )

@@ -19,5 +19,5 @@ def of_host(host: dict[str, Any], setup: dict[str, Any]) -> None:
     nvml.install(host)
     machine.install(host)
     operators.install(setup)
-    distributed.install()
+    distributed.install(host)
     tensors.install()

@@ -33,13 +33,19 @@ def _summarise(source: bytes, package: str) -> dict[str, Any]:
             uses = sorted({node.id for node in ast.walk(statement) if isinstance(node, ast.Name)})
             names[statement.name] = {"uses": uses}
             if isinstance(statement, ast.FunctionDef):
-                names[statement.name]["parameters"] = [each.arg for each in statement.args.args + statement.args.kwonlyargs]
+                names[statement.name]["parameters"] = [
+                    each.arg for each in statement.args.args + statement.args.kwonlyargs
+                ]
         elif isinstance(statement, (ast.Assign, ast.AnnAssign)):
-            stored = [node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+            stored = [
+                node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            ]
             names |= {node.id: {} for node in stored}
     # A module with `__getattr__` or `globals()` names its lazy members in strings.
     if "__getattr__" in names or b"globals()" in source:
-        strings = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+        strings = [
+            node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        ]
         names = {text: {} for text in strings if text.isidentifier()} | names
     return {"names": names, "stars": stars}
 
@@ -75,7 +81,9 @@ class Library:
         summary = self._summary(module)
         if name in summary["names"]:
             return dict(summary["names"][name])
-        starred = (origin for origin in summary["stars"] if depth < 8 and self.entry(origin, name, depth + 1) is not None)
+        starred = (
+            origin for origin in summary["stars"] if depth < 8 and self.entry(origin, name, depth + 1) is not None
+        )
         return next(({"from": [origin, name]} for origin in starred), None)
 
     def definition(self, module: str, name: str) -> tuple[str, dict[str, Any]]:

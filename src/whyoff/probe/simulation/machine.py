@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import io
+import mmap
 import multiprocessing.process
 import os
 import pathlib
@@ -12,8 +13,10 @@ import subprocess
 from typing import Any, NamedTuple
 
 from ..provenance import trace
+from . import packages
 from .card import Host, capability
 from .stand_in import StandIn
+from .tensors import LARGEST_ALLOCATION
 
 _TOOLS = ("nvidia-smi", "nvcc", "ninja")
 _DRIVERS = {"12": "575.57.08", "13": "595.45.04"}
@@ -91,6 +94,18 @@ def _refuse_process(*_: Any, **__: Any) -> None:
     raise OSError(errno.ENOSYS, "whyoff starts and signals no process during a rehearsal")
 
 
+def _limit_memory() -> None:
+    """An engine sizes its host caches for the simulated machine. This one must not be asked for that much."""
+
+    class Mapping(mmap.mmap):
+        def __new__(cls, descriptor: int, length: int, *rest: Any, **options: Any) -> Any:
+            if length > LARGEST_ALLOCATION:
+                raise OSError(errno.ENOMEM, "whyoff allocates no host cache during a rehearsal")
+            return super().__new__(cls, descriptor, length, *rest, **options)
+
+    vars(mmap)["mmap"] = Mapping
+
+
 def _watch_files() -> None:
     """Whether a file is there is a fact that the engine goes by, and the way in which it looks for a tuned config."""
 
@@ -121,7 +136,8 @@ def install(host: Host) -> None:
     setattr(multiprocessing.process.BaseProcess, "start", _refuse_process)  # noqa: B010
     vars(platform)["machine"] = lambda: trace.note("host", "processor", host["processor"], reach=3)
     _watch_files()
-    os.environ.setdefault("CUDA_HOME", "/usr/local/cuda")
+    _limit_memory()
+    packages.answers["torch.utils.cpp_extension.CUDA_HOME"] = os.environ.setdefault("CUDA_HOME", "/usr/local/cuda")
     try:
         psutil = __import__("psutil")
     except ImportError:

@@ -1,5 +1,6 @@
 """The simulated GPUs, as NVML reports them."""
 
+import ctypes
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +15,12 @@ class NVMLError(Exception):
 
 class NotSupported(NVMLError):
     pass
+
+
+class _ConfidentialComputing(ctypes.Structure):
+    """All zero, which is off."""
+
+    _fields_ = [(name, ctypes.c_uint) for name in ("environment", "ccFeature", "devToolsMode", "multiGpuMode")]
 
 
 def _unsupported(*_: Any) -> None:
@@ -31,9 +38,6 @@ def answers(host: Host) -> dict[str, Any]:
 
     def memory(_: int) -> Any:
         return _unsupported() if host["integrated"] else SimpleNamespace(total=total, free=total, used=0)
-
-    def confidential(*_: Any) -> Any:
-        return SimpleNamespace(ccFeature=0, multiGpuMode=0, environment=0, devToolsMode=0)
 
     total = host["memory_mib"] << 20
     return {
@@ -57,11 +61,15 @@ def answers(host: Host) -> dict[str, Any]:
         "nvmlDeviceGetP2PStatus": peer_status,
         "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": _unsupported,
         "nvmlDeviceGetMemoryAffinity": _unsupported,
-        "nvmlSystemGetConfComputeState": confidential,
-        "c_nvmlSystemConfComputeSettings_v1_t": confidential,
+        "nvmlSystemGetConfComputeState": _ConfidentialComputing,
+        "c_nvmlSystemConfComputeSettings_v1_t": _ConfidentialComputing,
         "nvmlSystemGetConfComputeSettings": lambda _: 0,
         # Whether several hosts share an NVLink fabric is not known for a rack, and false for any other card.
-        **({} if host["fabric"] else dict.fromkeys(("nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfoV"), _unsupported)),
+        **(
+            {}
+            if host["fabric"]
+            else dict.fromkeys(("nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfoV"), _unsupported)
+        ),
     }
 
 

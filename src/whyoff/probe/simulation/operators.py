@@ -20,7 +20,9 @@ def _operator(body: Any) -> Any:
     def run(*arguments: Any, **options: Any) -> Any:
         return body(*arguments, **options)
 
-    vars(run).update(default=run, **dict.fromkeys(("register_fake", "register_kernel", "register_autograd"), _decorator))
+    vars(run).update(
+        default=run, **dict.fromkeys(("register_fake", "register_kernel", "register_autograd"), _decorator)
+    )
     return run
 
 

@@ -19,7 +19,7 @@ answers: dict[str, Any] = {}
 """What a stood-in module really has under a dotted name."""
 _versions: dict[str, str] = {}
 _NEEDED_BY_TRANSFORMERS = ("torchvision",)
-_OF_TORCH = ("torch._dynamo.", "torch._inductor.", "torch.distributed._symmetric_memory.")
+_OF_TORCH = ("torch._dynamo.", "torch._inductor.", "torch.distributed._symmetric_memory.", "torch.utils.cpp_extension.")
 """These need a GPU to do anything, and take longer to import than the rest of torch."""
 
 

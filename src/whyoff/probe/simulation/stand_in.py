@@ -33,8 +33,16 @@ def note_kernel(name: str, options: dict[str, Any]) -> None:
 class _Base:
     """What a class gets when it derives from a stand-in."""
 
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        return super().__new__(cls)
+
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__ffi_init__":
+            raise AttributeError(name)
+        return StandIn(f"{type(self).__name__}.{name}", is_result=True)
 
     def __init_subclass__(cls, **_: Any) -> None:
         pass
@@ -65,7 +73,11 @@ class StandIn:
             return arguments[0]
         if len(arguments) == 1 and inspect.isfunction(arguments[0]):
             return StandIn(f"{self._name.partition('.')[0]}.{arguments[0].__name__}")
-        if len(arguments) == 1 and isinstance(arguments[0], StandIn) and self._name.endswith(("autotune()", "heuristics()")):
+        if (
+            len(arguments) == 1
+            and isinstance(arguments[0], StandIn)
+            and self._name.endswith(("autotune()", "heuristics()"))
+        ):
             return arguments[0]
         note_kernel(self._name, options)
         return StandIn(f"{self._name}()", is_result=True)
@@ -110,7 +122,10 @@ class StandIn:
         return (type(self.__name__, (_Base,), {}),)
 
     def __instancecheck__(self, value: Any) -> bool:
-        return isinstance(value, StandIn) and value._name == f"{self._name}()"
+        if not isinstance(value, StandIn):
+            return False
+        self._asked("what its instances are")
+        return value._name.partition(".")[0] == self._name.partition(".")[0]
 
     def __subclasscheck__(self, _: Any) -> bool:
         return False
@@ -144,7 +159,21 @@ for _names, _question, _answer in [
 ]:
     for _name in _names.split():
         setattr(StandIn, f"__{_name}__", _answering(_question, _answer))
-for _name in ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]:
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "matmul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]:
     for _side in ("", "r"):
         setattr(StandIn, f"__{_side}{_name}__", lambda self, *_: StandIn(self._name, self._is_result))
 for _name in ("neg", "invert", "abs"):

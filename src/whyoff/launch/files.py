@@ -1,0 +1,69 @@
+"""The small files that a launch names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from whyoff.errors import InputError
+from whyoff.launch.command import Launch
+from whyoff.probe.secrets import HIDDEN, is_secret_name, mask_text
+
+_LARGEST = 16 << 20
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > _LARGEST:
+        raise InputError(f"{path} is larger than {_LARGEST >> 20} MB, so it is no config file.")
+    return content
+
+
+def _masked(name: str, value: Any) -> Any:
+    if value and not isinstance(value, bool) and is_secret_name(name):
+        return HIDDEN
+    if isinstance(value, dict):
+        return {str(key): _masked(str(key), each) for key, each in value.items()}
+    return (
+        [_masked("", each) for each in value]
+        if isinstance(value, list)
+        else mask_text(value)
+        if isinstance(value, str)
+        else value
+    )
+
+
+def options_of(launch: Launch) -> dict[str, Any]:
+    """The options in the launch's `--config` file, with secrets hidden."""
+    if (name := launch.value_of("--config")) is None:
+        return {}
+    import yaml
+
+    try:
+        content = read(Path(name))
+        if sum(isinstance(each, yaml.AliasToken) for each in yaml.scan(content)) > 8:
+            raise InputError(f"{name} has more than 8 YAML aliases. Write its values out.")
+        options = yaml.safe_load(content)
+        json.dumps(options, default=str)
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(f"{name} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from error
+    if not isinstance(options, dict):
+        raise InputError(f"{name} must map option names to values.")
+    return dict(_masked("", options))
+
+
+def with_staged_options(launch: Launch, scratch: Path) -> Launch:
+    """The launch with its `--config` file replaced by a copy that holds no secret."""
+    if (name := launch.value_of("--config")) is None:
+        return launch
+    import yaml
+
+    copy = scratch / Path(name).name
+    if not copy.exists():
+        copy.write_text(yaml.safe_dump(options_of(launch), sort_keys=False))
+    spelling = [f"--config={copy}"] if "=" in launch.words_of("--config")[0] else ["--config", str(copy)]
+    return launch.edited(spelling, launch.words_of("--config"))
