@@ -17,6 +17,6 @@ def check(**options: Any) -> None:
         sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
     """
     from whyoff.rehearsal import analyses
-    from whyoff.render import text
+    from whyoff.render import text_check
 
-    answer(analyses.check, text.report, **options)
+    answer(analyses.check, text_check.render, **options)

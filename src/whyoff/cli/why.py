@@ -21,6 +21,6 @@ def why(name: str, **options: Any) -> None:
         sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
     """
     from whyoff.rehearsal import analyses
-    from whyoff.render import text
+    from whyoff.render import text_why
 
-    answer(partial(analyses.why, name), text.explanation, **options)
+    answer(partial(analyses.why, name), text_why.render, **options)

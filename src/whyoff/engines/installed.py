@@ -24,8 +24,8 @@ def folder(module):
 versions = {}
 for each in importlib.metadata.distributions():
     versions.setdefault(each.metadata["Name"] or "", each.version)
-print(json.dumps({"python": sys.version_info[:3], "paths": sys.path, "packages": versions,
-                  "requirements": next((each.requires for each in importlib.metadata.distributions(name=sys.argv[1])), None),
+requirements = next((each.requires for each in importlib.metadata.distributions(name=sys.argv[1])), None)
+print(json.dumps({"python": sys.version_info[:3], "paths": sys.path, "packages": versions, "requirements": requirements,
                   "folders": {module: folder(module) for module in sys.argv[1:]}}))
 """
 

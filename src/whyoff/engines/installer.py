@@ -48,7 +48,7 @@ def pip_settings() -> dict[str, str]:
     files = [] if chosen == os.devnull else [*system, "/etc/pip.conf", *user, Path(sys.prefix, "pip.conf"), chosen]
     parser = configparser.RawConfigParser()
     try:
-        parser.read(files, encoding="utf-8-sig")
+        parser.read(map(str, files), encoding="utf-8-sig")
     except (configparser.Error, UnicodeError) as error:
         raise InputError(f"Cannot read pip's settings: {mask_text(str(error))}") from error
     pairs = [pair for section in ("global", "install") if parser.has_section(section) for pair in parser.items(section)]

@@ -29,6 +29,10 @@ FEATURES = {
 }
 
 
+def is_off(feature: str) -> str:
+    return f"{FEATURES[feature]} {'are' if feature.endswith('graphs') else 'is'} off"
+
+
 class Fact(Struct, frozen=True):
     """Something that the engine's code takes from outside itself."""
 
@@ -89,6 +93,8 @@ class Fix(Struct, frozen=True):
     verified: bool = False
     """Whether a second rehearsal, with these words changed, showed the wanted result."""
     advice: str | None = None
+    caution: str | None = None
+    """The authors' words, where they say that turning the feature on does harm."""
     also_changes: tuple[Change, ...] = ()
     command: str | None = None
 
@@ -158,7 +164,7 @@ class Report(Struct, frozen=True, kw_only=True):
     launch: Outcome
     findings: tuple[Finding, ...]
     corrected_command: str | None
-    """The launch with the verified fixes that also hold together."""
+    """The launch with the verified fixes that also hold together, except those with a caution."""
     features: dict[str, Feature]
     differences: tuple[Difference, ...]
     kernel_configs: tuple[KernelConfig, ...]

@@ -8,9 +8,9 @@ from .provenance import failures, trace
 from .provenance.node import Node, relative
 from .provenance.source import source
 from .provenance.statements import Statements
+from .provenance.trace import Fact
 from .provenance.values import plain
 from .secrets import HIDDEN
-from .server import OutOfTime
 from .verdict import DEPTH
 
 Message = dict[str, Any]
@@ -21,63 +21,67 @@ def _words(error: BaseException) -> str:
     return str(plain(said if said and type(error) is not KeyError else failures.describe(error)))
 
 
+def _trigger(raised: Node) -> list[Fact]:
+    """The facts behind the condition that set an error off."""
+    return next((each.grounds() for each in raised.because if each.role == "operand"), [])
+
+
+def _misgiving(fact: Fact, installed: bool) -> str | None:
+    """Why a fact of the rehearsal may not hold on the serving host."""
+    if fact.kind == "stand-in":
+        return f"it rests on a stand-in for {fact.name}"
+    if fact.kind == "flag" and fact.value == HIDDEN:
+        return "it rests on a secret that whyoff has hidden from the engine"
+    if fact.kind == "file" and fact.value == "missing":
+        return "that file may well be on the serving host"
+    if fact.kind == "package" and fact.value == "absent" and not installed:
+        return f"{fact.name} is not among the engine's pins, but your image may have it"
+    return None
+
+
 def _refusal(error: BaseException, statements: Statements, installed: bool) -> Node | str:
-    """The statement by which the engine refuses, or else why this error cannot be put down to the engine."""
+    """The statement by which the engine refuses, or else a description of an error that may be ours."""
     place = failures.raising_statement(error)
     if place is None:
         return failures.describe(error)
-    node = statements.raised(*place)
-    own = [
-        fact
-        for each in node.because[: 9 if type(error) is KeyError else 1]
-        if each.role == "operand"
-        for fact in each.grounds()
-    ]
-    if type(error) is KeyError and not any(fact.kind == "gpu" for fact in own):
-        return failures.describe(error)
-    lately = trace.doubts_between(place[0].start, place[0].events[-1][0] if place[0].events else trace.now())
-    for fact in own + lately * (not any(each.kind in ("gpu", "flag", "model") for each in own)):
-        if fact.kind == "stand-in":
-            return f"{failures.describe(error)}, which rests on a stand-in for {fact.name}"
-        if fact.kind == "flag" and fact.value == HIDDEN:
-            return f"{failures.describe(error)}, which rests on a secret that whyoff has hidden from the engine"
-        if fact.kind == "file" and fact.value == "missing":
-            return f"{failures.describe(error)}; that file may well be on the serving host"
-        if fact.kind == "package" and fact.value == "absent" and not installed:
-            return f"{failures.describe(error)}; {fact.name} is not among the engine's pins, but your image may have it"
-    return failures.describe(error) if isinstance(error, ImportError) and not installed else node
+    call, node = place[0], statements.raised(*place)
+    facts = _trigger(node)
+    kinds = {fact.kind for fact in facts}
+    if not kinds & {"gpu", "flag", "model"}:  # nothing solid explains it, so any doubt in that call may
+        facts += trace.doubts_between(
+            call.start, call.events[-1][0] if call.events else statements.settings.resolved_at
+        )
+    if misgiving := next(filter(None, (_misgiving(fact, installed) for fact in facts)), None):
+        return f"{failures.describe(error)}; {misgiving}"
+    unsure = (type(error) is KeyError and "gpu" not in kinds) or (isinstance(error, ImportError) and not installed)
+    return failures.describe(error) if unsure else node
+
+
+def _undecided(message: str) -> Message:
+    return {"status": "undecided", "message": plain(message)}
 
 
 def _rejected_at(error: Rejected) -> list[Message]:
     if (place := failures.last_engine_place(error)) is None:
         return []
-    written = source(place[0].file).lines[place[1] - 1].strip()
-    return [
-        {"file": relative(place[0].file), "line": place[1], "role": "raise", "condition": written, "statement": written}
-    ]
+    call, line = place
+    return [Node(call.file, line, "raise", f"{source(call.file).lines[line - 1].strip()} objects").export(0)]
 
 
 def of_arguments(error: BaseException | None, began: int, statements: Statements, installed: bool) -> Message:
     if error is not None and HIDDEN in str(error) and "unrecognized" not in str(error):
-        return {
-            "status": "undecided",
-            "message": f"the engine checks a secret that whyoff has hidden from it: {_words(error)}",
-        }
+        return _undecided(f"the engine checks a secret that whyoff has hidden from it: {_words(error)}")
     if isinstance(error, Rejected):
         return {"status": "refused", "message": _words(error), "causes": _rejected_at(error)}
-    for doubt in (
-        trace.doubts_between(began, statements.settings.resolved_at)[:1] if not isinstance(error, OutOfTime) else ()
-    ):
-        where = next(f"{relative(call.file)}:{line}" for _, call, line, fact in trace.doubts if fact is doubt)
-        return {
-            "status": "undecided",
-            "message": f"a branch at {where} rests on {doubt.name}, which only the real host can answer",
-        }
-    if error is None:
+    found = None if error is None else _refusal(error, statements, installed)
+    if isinstance(found, str):
+        return _undecided(f"resolving the arguments stopped with {found}")
+    if doubts := trace.doubts_between(began, statements.settings.resolved_at):
+        where = next(f"{relative(call.file)}:{line}" for _, call, line, fact in trace.doubts if fact is doubts[0])
+        return _undecided(f"a branch at {where} rests on {doubts[0].name}, which only the real host can answer")
+    if error is None or found is None:
         return {"status": "accepted"}
-    if isinstance(found := _refusal(error, statements, installed), Node):
-        return {"status": "refused", "message": _words(error), "causes": [found.export(DEPTH)]}
-    return {"status": "undecided", "message": plain(f"resolving the arguments stopped with {found}")}
+    return {"status": "refused", "message": _words(error), "causes": [found.export(DEPTH)]}
 
 
 def of_start_up(
@@ -88,11 +92,8 @@ def of_start_up(
     for step, error in [*errors, *(("", each) for each in in_layers)]:
         found = _refusal(error, statements, installed)
         if isinstance(found, Node):
-            kinds = {
-                fact.kind for each in found.because[: 9 if type(error) is KeyError else 1] for fact in each.grounds()
-            }
             # After one of our failures, or on our made-up batch, only a test of the card itself is to be believed.
-            if "gpu" in kinds or (step and not stumbles and found.grounds()):
+            if any(fact.kind == "gpu" for fact in _trigger(found)) or (step and not stumbles and found.grounds()):
                 return {"message": _words(error), "causes": [found.export(DEPTH)]}, stumbles
             found = failures.describe(error)
         stumbles += [plain(f"{step} stopped with {found}")] if step else []

@@ -8,7 +8,9 @@ _NAME = r"(?:key|keys|secret|password|passwd|pass|credentials?|authorization|aut
 _SECRET_NAME = re.compile(
     rf"(?:^|[-_.]){_NAME}(?:[-_](?:hex|[a-z]))?$|key[-_]id$|(?:api|access|secret)key$", re.IGNORECASE
 )
-_NOT_SECRET = re.compile(r"(?:^|[-_])(?:per|by|num|max|min|eos|bos|pad|mask|enable|disable|use)[-_]", re.IGNORECASE)
+_NOT_SECRET = re.compile(
+    r"(?:^|[-_])(?:per|by|log|bucket|num|max|min|eos|bos|pad|mask|enable|disable|use)[-_]", re.IGNORECASE
+)
 _ASSIGNMENT = re.compile(r"""([\w.-]+)(["']?\s*[:=]\s*)("(?:[^"\\]|\\.)*"|'[^']*'|[^\s,&"'{}\[\]]+)""")
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+(?=@)")
 _KNOWN_SHAPE = re.compile(r"\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{16,}|gh[pous]_\w{20,}|AKIA[A-Z0-9]{16})")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from whyoff.findings.records import Cause, Fact
 from whyoff.launch.command import Launch
-from whyoff.rehearsal.stage import Rehearsal
+from whyoff.rehearsal.result import Rehearsal
 
 _MOST = 10
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][\w-]+)(?:[ =]['\"`]?([\w.]*\w))?")
@@ -41,10 +41,10 @@ class Candidates:
     def __init__(self, launch: Launch, rehearsal: Rehearsal) -> None:
         self.launch, self.rehearsal = launch, rehearsal
         # No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card.
-        kernels = [
+        self.backends = [
             name for feature, names in rehearsal.switches.items() if feature.endswith("-backend") for name in names
         ]
-        self.untouchable = {*rehearsal.essential, *kernels}
+        self.untouchable = {*rehearsal.essential, *self.backends}
 
     def _flag_for(self, setting: str) -> str | None:
         return next(
@@ -155,6 +155,13 @@ class Candidates:
         blamed += [
             fact.name for cause in causes for each in cause.because[:2] for fact in _facts(each) if fact.kind == "flag"
         ]
+        in_vain = [
+            name
+            for feature, names in self.rehearsal.switches.items()
+            if self.rehearsal.state(feature) == "off"
+            for name in names
+        ]
+        blamed += [self.rehearsal.given[name][0] for name in in_vain if name in self.rehearsal.given]
         removals = [edit for flag in dict.fromkeys(blamed) for edit in self.dropping(flag)]
         if "unrecognized" in message:
             return [sum(removals, Edit())] if removals else []

@@ -1,126 +1,66 @@
 """Turns a rehearsal into ranked findings."""
 
 import difflib
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 
-from whyoff.findings.causes import announcement, grounds
-from whyoff.findings.records import FEATURES, Cause, Finding, Fix
-from whyoff.rehearsal.candidates import is_disabling
+from msgspec.structs import replace
+
+from whyoff.findings.causes import announcement, grounds, reasons
+from whyoff.findings.records import Cause, Finding, Fix, is_off
 from whyoff.rehearsal.fixes import Fixes
-from whyoff.rehearsal.stage import Rehearsal
+from whyoff.rehearsal.inert import inert_flags
+from whyoff.rehearsal.result import Rehearsal
 
-_TUNED = ("moe-config", "dense-config")
+_TUNED = {"moe-config": "MoE kernels", "dense-config": "dense GEMM kernels"}
+_HARM = re.compile(
+    r"regress|slower|slows|no (gain|benefit|speed)|corrupt|incorrect|wrong|accuracy|crash|hang\b", re.IGNORECASE
+)
 
 
-def _is_off(feature: str) -> str:
-    return f"{FEATURES[feature]} {'are' if feature.endswith('graphs') else 'is'} off"
-
-
-def _crash(fixes: Fixes, message: str, causes: tuple[Cause, ...], summary: str) -> Finding:
+def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) -> Finding:
     current = [flag for flag, option in fixes.base.options.items() if not option.retired]
     unknown = re.findall(r"--[\w-]+", message.partition("unrecognized arguments:")[2])
-    near = [match for flag in unknown for match in difflib.get_close_matches(flag, current, n=2, cutoff=0.75)]
-    notes = [message, *[f"This release has {', '.join(near)}."] * bool(near)]
+    near = [match for flag in unknown for match in difflib.get_close_matches(flag, current, n=2, cutoff=0.8)]
     # Dropping a misspelt flag would start the server and lose what the user meant by it.
-    fix = (None if near else fixes.starting(message, causes)) or Fix(
-        "leave", advice="change the launch as the engine's words say"
-    )
-    return Finding(None, "crash", summary, causes, fix, notes=tuple(notes))
+    fix = None if near else fixes.starting(message, causes)
+    advice = f"this release has {', '.join(near)}" if near else "change the launch as the engine's words say"
+    return Finding(None, "crash", summary, causes, fix or Fix("leave", advice=advice), notes=(message,))
 
 
-def _inert_flags(fixes: Fixes, reference: Rehearsal | None) -> Iterator[Finding]:
-    base = fixes.base
-    for name, (flag, given) in base.given.items():
-        option, final = base.options.get(flag), base.values.get(name)
-        feature = next((each for each, names in base.switches.items() if name in names), None)
-        state = base.features.get(feature or "")
-        if name in base.essential or given == "auto" or (option and option.takes_value and given == option.default):
-            continue
-        writes = tuple(each for each in base.causes.get(name, ()) if each.role == "write")
-        if feature and state and state.state in ("off", "n/a") and not is_disabling(name, given):
-            why = _is_off(feature) if state.state == "off" else state.reason
-            fix = fixes.dropping(flag, features_too=True) or Fix(
-                "leave", advice="it does not turn the feature on, though it changes other things"
-            )
-            notes = _notes(base, feature)
-            yield Finding(
-                feature,
-                "inert-flag",
-                f"{flag} does nothing: {why}",
-                base.leads(feature),
-                fix,
-                _has(reference, feature),
-                notes,
-            )
-        elif (
-            name in base.values and final != given and writes and (dropped := fixes.dropping(flag, features_too=False))
-        ):
-            yield Finding(
-                feature,
-                "inert-flag",
-                f"{flag} does nothing: the engine sets it to {json.dumps(final)}",
-                writes,
-                dropped,
-            )
-        elif (
-            feature
-            and state
-            and state.runs
-            and isinstance(given, str)
-            and feature.endswith("-backend")
-            and given not in state.runs
-        ):
-            if dropped := fixes.dropping(flag, features_too=True):
-                yield Finding(
-                    feature,
-                    "inert-flag",
-                    f"{flag} does nothing: {state.runs} runs with or without it",
-                    base.leads(feature),
-                    dropped,
-                )
-        elif option and option.retired and (dropped := fixes.dropping(flag, features_too=False)):
-            yield Finding(feature, "inert-flag", f"{flag} does nothing: this release has retired it", (), dropped)
+def _caution(causes: tuple[Cause, ...]) -> str | None:
+    """The authors' own sentence, if it says that the feature does harm here. On is not always better."""
+    places = [each for cause in causes for each in (cause, *reasons(cause))]
+    sentences = [
+        part for each in places for part in re.split(r"(?<=[.!?]) ", f"{each.logged or ''}. {each.comment or ''}")
+    ]
+    return next((each.strip(". ") for each in sentences if _HARM.search(each)), None)
 
 
-def _has(reference: Rehearsal | None, feature: str) -> bool:
-    return reference is not None and reference.state(feature) == "on"
-
-
-def _notes(base: Rehearsal, feature: str) -> tuple[str, ...]:
-    notes = [each.note for each in base.kernel_configs if each.feature == feature and each.optional and each.note]
-    return tuple(filter(None, [base.features[feature].reason if base.state(feature) == "off" else None, *notes]))
-
-
-def _why_leave(causes: tuple[Cause, ...], tried: int) -> str:
-    kinds = {fact.kind for cause in causes for fact in grounds(cause)}
-    if tried:
-        return "no change of flags turned it on in a rehearsal without costing another feature"
+def _why_leave(fixes: Fixes, feature: str) -> str:
+    facts = [fact for cause in fixes.base.leads(feature) for fact in grounds(cause)]
+    backends = fixes.candidates.backends
+    flags = {fixes.base.given[name][0] for name in backends if name in fixes.base.given}
+    if any(fact.name in backends or fact.name in flags for fact in facts):
+        return "it goes with the kernel backend, and a rehearsal cannot show that another one runs on this card"
+    if fixes.candidates.for_feature(feature):
+        return "no change of flags turned it on in a rehearsal without giving up something else"
+    kinds = {fact.kind for fact in facts}
     return "no flag opens it" + (" on this card" if "gpu" in kinds else " on this host" if "host" in kinds else "")
 
 
-def loss(fixes: Fixes, feature: str, reference: Rehearsal | None) -> Finding:
-    base = fixes.base
-    causes = base.leads(feature)
+def _loss(fixes: Fixes, feature: str) -> Finding:
+    base, causes = fixes.base, fixes.base.leads(feature)
     missing = [
-        each.file for each in base.kernel_configs if each.feature == feature and not each.found and not each.optional
+        each.file for each in base.kernel_configs if each.feature == feature and not (each.found or each.optional)
     ]
-    if feature in _TUNED and missing:
-        kernels = "MoE kernels" if feature == "moe-config" else "dense GEMM kernels"
-        summary, notes = f"{kernels} run on default tiles", tuple(f"no {name}" for name in missing)
-        fix = Fix(
-            "tune",
-            advice=f"run the engine's tuner on this card to make {'these files' if missing[1:] else 'that file'}",
-        )
+    if missing:
+        summary, notes = f"{_TUNED[feature]} run on default tiles", tuple(f"no {name}" for name in missing)
+        fix = Fix("tune", advice=f"run the engine's tuner on this card to make {'them' if missing[1:] else 'it'}")
     else:
-        summary, notes = _is_off(feature), _notes(base, feature)
-        fix = fixes.turning_on(feature) or Fix(
-            "leave", advice=_why_leave(causes, len(fixes.candidates.for_feature(feature)))
-        )
-    return Finding(
-        feature, "logged" if announcement(causes) else "silent", summary, causes, fix, _has(reference, feature), notes
-    )
+        summary, notes, found = is_off(feature), base.notes(feature), fixes.turning_on(feature)
+        fix = replace(found, caution=_caution(causes)) if found else Fix("leave", advice=_why_leave(fixes, feature))
+    return Finding(feature, "logged" if announcement(causes) else "silent", summary, causes, fix, notes=notes)
 
 
 def _rank(finding: Finding) -> tuple[int, bool, bool]:
@@ -130,21 +70,26 @@ def _rank(finding: Finding) -> tuple[int, bool, bool]:
     return order.index(finding.kind) + 4 * hopeless, finding.fix.action != "set", not finding.reference_has_it
 
 
-def findings(fixes: Fixes, reference: Rehearsal | None, only: set[str] | None = None) -> list[Finding]:
-    """With `only`, just the findings about those features, among which an opt-in feature counts too."""
+def findings(fixes: Fixes, only: Collection[str] | None = None) -> list[Finding]:
+    """With `only`, the losses of just those features, among which an opt-in feature counts too."""
     base = fixes.base
     if base.launch.status == "refused":
-        return [_crash(fixes, base.launch.message or "", base.launch.causes, "the engine refuses this launch")]
+        return [_crash(fixes, "the engine refuses this launch", base.launch.message or "", base.launch.causes)]
     if base.launch.status == "undecided":
         return []
-    found = (
-        [_crash(fixes, base.crash.message, base.crash.causes, "the server will stop as it starts")]
-        if base.crash
-        else []
-    )
-    found += _inert_flags(fixes, reference)
+    off = [name for name, each in base.features.items() if each.state == "off"]
+    off = [name for name in off if (not base.features[name].opt_in if only is None else name in only)]
+    fixes.get_ahead(off)
+    found = list(inert_flags(fixes))
+    if base.crash:
+        found.append(_crash(fixes, "the server will stop as it starts", base.crash.message, base.crash.causes))
     covered = {each.feature for each in found}
-    for name, feature in base.features.items():
-        if feature.state == "off" and name not in covered and (not feature.opt_in if only is None else name in only):
-            found.append(loss(fixes, name, reference))
-    return sorted(found, key=_rank)
+    return found + [_loss(fixes, name) for name in off if name not in covered]
+
+
+def ranked(found: list[Finding], reference: Rehearsal | None) -> tuple[Finding, ...]:
+    def compared(finding: Finding) -> Finding:
+        has_it = reference and finding.feature and reference.state(finding.feature) == "on"
+        return replace(finding, reference_has_it=bool(has_it) and not (finding.feature or "").endswith("-backend"))
+
+    return tuple(sorted(map(compared, found), key=_rank))

@@ -83,33 +83,22 @@ class Scene:
 
     def assumptions(self) -> list[Assumption]:
         engine = self.environment
-        versions = ", ".join(
-            f"{name} {engine.packages[name]}"
-            for name in ("torch", "triton", "flashinfer-python")
-            if name in engine.packages
-        )
-        origin = (
-            "are those installed beside the engine"
-            if engine.installed
-            else "are those that the engine pins, and its image's DeepEP"
-        )
-        notes = [
-            *self.host.assumptions,
-            *(note for model in self.models for note in model.notes),
-            Assumption(
-                "simulation", 'The GPU is simulated and no kernel runs: "on" means that the engine\'s code chooses it.'
-            ),
-            Assumption("packages", f"Packages {origin} ({versions}); GPU-only ones are stand-ins."),
-            Assumption("cuda", f"CUDA is {self.cuda} (--cuda) and cuDNN {self.cudnn}, with nvcc and ninja at hand."),
-            Assumption(
-                "memory",
-                "The host is large, the cards are empty and allocations succeed. Whether the model fits is not checked.",
-            ),
-            Assumption("rank", "The first rank is rehearsed with a batch of 16 tokens. A draft model is not built."),
-        ]
-        inherited = [Assumption("variables", f"The launch inherits {', '.join(self.ambient)} from this shell.")]
-        lacking = f"This environment has a CPU torch, so the {len(engine.supplied)} GPU packages that it lacks are taken as present."
-        return notes + inherited * bool(self.ambient) + [Assumption("supplied", lacking)] * bool(engine.supplied)
+        main = [name for name in ("torch", "triton", "flashinfer-python") if name in engine.packages]
+        versions = ", ".join(f"{name} {engine.packages[name]}" for name in main)
+        origin = "installed beside the engine" if engine.installed else "that the engine pins, and its image's DeepEP"
+        texts = {
+            "simulation": "The GPU is simulated and no kernel runs. A feature is on if the engine's code chooses it.",
+            "packages": f"Packages are those {origin} ({versions}); GPU-only ones are stand-ins.",
+            "cuda": f"CUDA is {self.cuda} (--cuda) and cuDNN {self.cudnn}, with nvcc and ninja at hand.",
+            "memory": "The host is large and allocations succeed. Whether the model fits is not checked.",
+            "rank": "The first rank is rehearsed, with a batch of 16 tokens. A draft model is not built.",
+        }
+        if self.ambient:
+            texts["variables"] = f"The launch inherits {', '.join(self.ambient)} from this shell."
+        if engine.supplied:
+            texts["supplied"] = "This environment has a CPU torch, so the GPU packages that it lacks count as present."
+        of_models = [note for model in self.models for note in model.notes]
+        return [*self.host.assumptions, *of_models, *(Assumption(topic, text) for topic, text in texts.items())]
 
     def _key(self, question: str) -> str:
         # A launch may name files that the engine reads: an options file, a folder of tuned configs, an adapter.

@@ -12,66 +12,21 @@ from typing import Any
 import msgspec
 
 from whyoff import cache
-from whyoff.findings.causes import leads
-from whyoff.findings.records import Cause, Feature, KernelConfig, Outcome
+from whyoff.findings.records import Outcome
 from whyoff.hosts.local import Probe, ProbeLost
 from whyoff.launch.command import Launch
 from whyoff.launch.files import with_staged_options
 from whyoff.models.staging import Model
+from whyoff.rehearsal.result import Rehearsal, Switch
 
-
-class Option(msgspec.Struct, frozen=True):
-    """One of the engine's flags."""
-
-    setting: str
-    takes_value: bool
-    choices: list[Any]
-    default: Any
-    retired: bool
-
-
-class Crash(msgspec.Struct, frozen=True):
-    message: str
-    causes: tuple[Cause, ...]
-
-
-class Switch(msgspec.Struct, frozen=True):
-    name: str
-    causes: tuple[Cause, ...]
-
-
-class Rehearsal(msgspec.Struct, frozen=True):
-    """One launch on one host."""
-
-    launch: Outcome
-    values: dict[str, Any] = {}
-    given: dict[str, tuple[str, Any]] = {}
-    """By setting, the flag as it was typed and its value as parsed."""
-    options: dict[str, Option] = {}
-    switches: dict[str, list[str]] = {}
-    """By feature, its own settings."""
-    features: dict[str, Feature] = {}
-    causes: dict[str, tuple[Cause, ...]] = {}
-    cards: int = 0
-    """How many the launch uses on each host."""
-    essential: tuple[str, ...] = ()
-    """Settings that say what is served and on what."""
-    focus: tuple[str, ...] = ()
-    """The settings that the job's `focus` word names."""
-    rules: tuple[Cause, ...] = ()
-    kernel_configs: tuple[KernelConfig, ...] = ()
-    crash: Crash | None = None
-    stumbles: tuple[str, ...] = ()
-    traits: tuple[str, ...] = ()
-
-    def leads(self, feature: str) -> tuple[Cause, ...]:
-        own = self.switches.get(feature, []) + self.switches.get("decode-cuda-graphs", []) * (
-            feature == "torch-compile"
-        )
-        return leads(self.features[feature].causes, own)
-
-    def state(self, feature: str) -> str:
-        return self.features[feature].state if feature in self.features else "unknown"
+_NO_WISHES: dict[str, Any] = {
+    "explain": False,  # also give the causes of every setting, and the engine's flags
+    "focus": "",  # a feature, setting or flag whose rules are wanted
+    "unless": {},  # stop after the arguments if these settings have these values
+    "arguments_only": False,
+    "publish": None,  # a file name under which to leave the named switches for another job
+    "against": None,  # the name under which another job has left them
+}
 
 
 @dataclass(eq=False)
@@ -92,7 +47,7 @@ class Stage:
     models: Sequence[Model]
     ambient: dict[str, str]
     """Variables of the user's shell that the launch inherits."""
-    jobs: dict[int, Job] = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)
     waiting: deque[Job] = field(default_factory=deque)
     read_at_import: set[str] | None = None
 
@@ -109,44 +64,30 @@ class Stage:
             read = differing if self.read_at_import is None else self.read_at_import
             if known == host and not differing & read and set(imported_with) <= set(variables):
                 return host_id
-        self.hosts.append((cache.digest(host, variables), host, variables))
+        self.hosts.append((f"host-{next(self.numbers)}", host, variables))
         return self.hosts[-1][0]
 
     def _arguments(self, launch: Launch) -> list[str]:
-        """The last use of a flag wins, so the staged folders go at the end, unless a fix has dropped that model."""
-        named = [
-            model
-            for model in self.models
-            if model is self.models[0]
-            or any(model.name in word for word in launch.arguments)
-            or launch.value_of("--config")
-        ]
-        return [
-            *with_staged_options(launch, self.scratch).arguments,
-            *(word for model in named for word in (model.flag, self.staged[model.flag])),
-        ]
+        """The last use of a flag wins, so the staged folders go at the end."""
+        staged = [word for flag, folder in self.staged.items() for word in (flag, folder)]
+        return [*with_staged_options(launch, self.scratch).arguments, *staged]
 
     def submit(self, launch: Launch, host: dict[str, Any], **wishes: Any) -> Job:
-        variables = self.ambient | launch.variables
-        request = {
-            "explain": False,
-            "focus": "",
-            "unless": {},
-            "arguments_only": False,
-            "publish": None,
-            "against": None,
-        }
-        request |= wishes | {"id": next(self.numbers), "host": host, "host_id": self._host_id(host, variables)}
-        job = Job(request | {"variables": variables, "entry": launch.entry, "arguments": self._arguments(launch)})
-        self.waiting.append(job)
-        self._dispatch()
-        return job
+        """Queue a launch. Asking again for the same thing gives the same job."""
+        key = cache.digest(launch, host, wishes)
+        if key not in self.jobs:
+            variables = self.ambient | launch.variables
+            request = _NO_WISHES | wishes | {"id": key, "host": host, "host_id": self._host_id(host, variables)}
+            request |= {"variables": variables, "entry": launch.entry, "arguments": self._arguments(launch)}
+            self.jobs[key] = Job(request)
+            self.waiting.append(self.jobs[key])
+            self._dispatch()
+        return self.jobs[key]
 
     def _dispatch(self) -> None:
-        while self.waiting and sum(not job.done and job.rehearsal is None for job in self.jobs.values()) < self.width:
-            job = self.waiting.popleft()
-            self.jobs[job.request["id"]] = job
-            self.probe.send(job.request)
+        unanswered = sum(not job.done and job.rehearsal is None for job in self.jobs.values())
+        while self.waiting and unanswered - len(self.waiting) < self.width:
+            self.probe.send(self.waiting.popleft().request)
 
     def _as_typed(self, message: dict[str, Any]) -> Any:
         text = json.dumps(message)
@@ -165,7 +106,7 @@ class Stage:
                 if message["lost_host"] is None
                 else f"importing the engine failed: {self.probe.last_words()}"
             )
-            for job in [*self.jobs.values(), *self.waiting]:
+            for job in self.jobs.values():
                 if not job.done and message["lost_host"] in (None, job.request["host_id"]):
                     job.done, job.died, job.lost_host = True, why, True
             self.hosts = [each for each in self.hosts if each[0] != message["lost_host"]]

@@ -1,11 +1,14 @@
 """Causes for the terminal: in brief under a finding, or as a whole chain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from whyoff.findings.causes import grounds, reasons
 from whyoff.findings.records import Cause, Fact
 from whyoff.render.page import Page
+
+_OWNERS = {"gpu": "the GPU's ", "model": "the model's "}
+_STYLES: dict[str, dict[str, Any]] = {"write": {"bold": True}, "raise": {"bold": True}, "passed": {"dim": True}}
 
 
 def clipped(text: str, limit: int) -> str:
@@ -21,26 +24,23 @@ def place(cause: Cause) -> str:
     return f"{cause.file}:{cause.line}"
 
 
-def _fact(fact: Fact) -> str:
-    if fact.kind == "flag":
-        return f"your {fact.name}" + ("" if fact.value is True else f" {shown(fact.value)}")
-    if fact.kind == "stand-in":
-        return f"a stand-in for {fact.name}"
-    owner = {"gpu": "the GPU's ", "model": "the model's ", "host": "the host's " * (" " not in fact.name)}.get(
-        fact.kind, ""
-    )
-    return f"{owner}{fact.name} = {'unset' if fact.value is None else shown(fact.value)}"
+def _facts(facts: Sequence[Fact]) -> str:
+    told = []
+    for fact, before in zip(facts, [None, *facts], strict=False):
+        if fact.kind == "flag":
+            told.append(f"your {fact.name}" + ("" if fact.value is True else f" {shown(fact.value)}"))
+        elif fact.kind == "stand-in":
+            told.append(f"a stand-in for {fact.name}")
+        else:
+            owner = "" if before and before.kind == fact.kind else _OWNERS.get(fact.kind, "")
+            told.append(f"{owner}{fact.name} = {'unset' if fact.value is None else shown(fact.value)}")
+    return "; ".join(told)
 
 
 def _main_facts(cause: Cause) -> list[Fact]:
-    """What the user can recognise: the card, the host, the model and their own flags; a setting only if there is none."""
-    facts = [
-        each
-        for each in grounds(cause)
-        if each.kind != "file"
-        and not (each.kind == "variable" and each.value is None and each.name not in cause.condition)
-    ]
-    outer = [each for each in facts if each.kind != "setting" and each.name != "--model-path"]
+    """The card, the host, the model and the user's own flags come before what only the engine knows of."""
+    facts = [each for each in grounds(cause) if each.kind != "file" and each.name != "--model-path"]
+    outer = [each for each in facts if each.kind != "setting" and not (each.kind == "variable" and each.value is None)]
     return (outer or facts)[:2]
 
 
@@ -48,56 +48,40 @@ def _operand(cause: Cause, limit: int) -> str:
     return f"{clipped(cause.condition, limit)}  →\u00a0{shown(cause.value, 40)}"
 
 
-def _rule(cause: Cause) -> str:
-    verb = {"write": "sets", "skipped-write": "would set"}[cause.role]
-    return f"{verb} {cause.setting} = {shown(cause.value)}"
+def _statement(cause: Cause) -> str:
+    assignment = f"{cause.setting} = {shown(cause.value)}"
+    return {"write": f"sets {assignment}", "skipped-write": f"never ran: it would set {assignment}"}[cause.role]
 
 
 def brief(page: Page, cause: Cause, indent: int) -> None:
     """The deciding line, the facts that it comes down to, and the authors' comment."""
-    operands = [each for each in reasons(cause) if each.role == "operand"] if cause.role != "operand" else [cause]
-    # A rule's own condition comes first among its operands; the rest say when the rule applies at all.
-    own = [each for each in operands if each.condition in cause.condition or cause.role != "write"] or operands[:1]
-    suffix = {"skipped-write": " never ran:", "write": "", "raise": " raises"}.get(cause.role, "")
-    page.add(
-        f"{place(cause)}{suffix} {_rule(cause) if cause.setting else ''}".replace(": would", ": it would"),
-        indent,
-        2,
-        fg="cyan",
-    )
-    for each in own[:3]:
-        page.add(_operand(each, 140), indent + 2, 2)
+    operands = [cause] if cause.role == "operand" else [each for each in reasons(cause) if each.role == "operand"]
+    # Of a statement's operands, its own are those beside it; the rest say when it applies at all.
+    own = [each for each in operands if cause.role == "skipped-write" or each.file == cause.file][:1]
+    own += [each for each in operands[1:] if cause.role == "skipped-write" or each.condition in cause.condition]
+    page.add(f"{place(cause)} {_statement(cause) if cause.setting else ''}", indent, 2, fg="cyan")
+    for each in dict.fromkeys(_operand(each, 140) for each in (own or operands[:1])[:3]):
+        page.add(each, indent + 2, 2)
     if facts := _main_facts(cause):
-        page.add(
-            "because " + "; ".join(map(_fact, facts)).replace("; the model's ", "; ", facts[0].kind == "model"),
-            indent + 2,
-            2,
-        )
+        page.add(f"because {_facts(facts)}", indent + 2, 2)
     if comment := next((each.comment for each in (*own, cause) if each.comment), None):
         page.add(f"# {clipped(comment, 220)}", indent + 2, 2, dim=True)
 
 
-def chain(
-    page: Page, causes: Iterable[Cause], indent: int, above: Cause | None = None, seen: set[str] | None = None
-) -> None:
-    """Every step, from the deciding statement down to the facts. What has been shown is not unfolded again."""
-    seen = set() if seen is None else seen
+def _step(cause: Cause) -> str:
+    if cause.setting:
+        return _statement(cause)
+    if cause.role == "raise":
+        return f"raises if {clipped(cause.condition, 200)}"
+    return ("passed over: " if cause.role == "passed" else "") + _operand(cause, 200)
+
+
+def chain(page: Page, causes: Iterable[Cause], indent: int, seen: set[str], above: Cause | None = None) -> None:
+    """Every step, from the deciding statement down to the facts. What is in `seen` is not unfolded again."""
     for cause in causes:
         where = f"line {cause.line}" if above and above.file == cause.file else place(cause)
-        if cause.setting:
-            line = f"{_rule(cause)}{', but never ran' * (cause.role == 'skipped-write')}"
-        else:
-            line = {
-                "raise": f"raises if {clipped(cause.condition, 200)}",
-                "passed": f"passed over: {_operand(cause, 200)}",
-            }.get(cause.role) or _operand(cause, 200)
-        page.add(
-            f"{where}  {line}",
-            indent,
-            4,
-            **({"bold": True} if cause.role in ("write", "raise") else {"dim": True} if cause.role == "passed" else {}),
-        )
-        key = f"{place(cause)} {cause.condition} {cause.value}"
+        page.add(f"{where}  {_step(cause)}", indent, 4, **_STYLES.get(cause.role, {}))
+        key = place(cause) if cause.setting else f"{place(cause)} {cause.condition} {cause.value}"
         if key in seen:
             continue
         seen.add(key)
@@ -107,8 +91,7 @@ def chain(
                 seen.add(note)
         if cause.role == "write" and not cause.logged:
             page.add("logs nothing", indent + 2, dim=True)
-        facts = grounds(cause)[:2] if cause.role == "passed" else cause.facts
-        if facts:
-            page.add("from " + "; ".join(map(_fact, facts)), indent + 2, 2, fg="yellow")
+        if facts := grounds(cause)[:2] if cause.role == "passed" else cause.facts:
+            page.add(f"from {_facts(facts)}", indent + 2, 2, fg="yellow")
         if cause.role != "passed":
-            chain(page, cause.because, min(indent + 2, 24), cause, seen)
+            chain(page, cause.because, min(indent + 2, 24), seen, cause)

@@ -32,7 +32,6 @@ def _local_assignments(function: Any) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     for node in walk(function):
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value is not None:
-            vars(node.value)["parent"] = node
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 for name in getattr(target, "elts", [target]):
                     if isinstance(name, ast.Name):
@@ -69,7 +68,7 @@ def argument(name: str, call: Call) -> Evaluated | None:
     made = [
         each
         for each in walk(statement)
-        if isinstance(each, ast.Call) and each.lineno <= call.caller_line <= each.end_lineno
+        if isinstance(each, ast.Call) and each.lineno <= call.caller_line <= (each.end_lineno or 0)
     ]
     named = [each for each in made if last_name(each.func) == code.co_name] or [
         each for each in made if each.lineno == call.caller_line
@@ -90,7 +89,6 @@ def argument(name: str, call: Call) -> Evaluated | None:
 def _assigned(file: str, target: str, time: int, accept: Any) -> Evaluated | None:
     found = []
     for statement in source(file).assignments(target) if file in trace.traced_files else []:
-        vars(statement.value)["parent"] = statement
         calls = (call for call in reversed(replay.runs(file, scope_of(statement))) if accept(call))
         found.append(next(filter(None, (replay.recorded(statement.value, call, time) for call in calls)), None))
     return _latest(found)

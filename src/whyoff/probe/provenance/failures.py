@@ -26,7 +26,7 @@ def last_engine_place(error: BaseException) -> tuple[trace.Call, int] | None:
 
 
 def raising_statement(error: BaseException) -> tuple[trace.Call, Any] | None:
-    """The engine's `raise` or `assert` that made this error on purpose, or its look-up in a table that lacks the key."""
+    """The engine's `raise` or `assert` that made this error on purpose, or its look-up of a missing key."""
     place = last_engine_place(error)
     if place is None or place[0].frame is not _levels(error)[-1].tb_frame or trace.is_simulated(error):
         return None

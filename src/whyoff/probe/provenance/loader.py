@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any, Protocol
 
 from . import rewrite, trace
+from .source import outline_of, outlines
 
 writes: dict[str, list[tuple[str, int]]] = {}
 """The file and site of each statement that may write a setting, by the setting's last one or two names."""
@@ -39,15 +40,16 @@ class _Loader(importlib.machinery.SourceFileLoader):
             code, found = marshal.loads(self.get_data(stored))
         except (OSError, EOFError, ValueError):
             tree = ast.parse(source, self.path)
+            outline = outline_of(tree)
             spelling = self.adapter.spelling
-            found = rewrite.rewrite(tree, spelling, resolves=bool(re.search(spelling.files, self.path)))
+            found = (*rewrite.rewrite(tree, spelling, resolves=bool(re.search(spelling.files, self.path))), outline)
             code = compile(tree, self.path, "exec", dont_inherit=True)
             with open(partial := f"{stored}.{os.getpid()}", "wb") as file:
                 marshal.dump((code, found), file)
             os.replace(partial, stored)
         if self.path not in trace.traced_files:
             trace.traced_files.add(self.path)
-            switches[self.path] = found[1]
+            switches[self.path], outlines[self.path] = found[1:]
             for key, site in found[0]:
                 writes.setdefault(key, []).append((self.path, site))
         return code
@@ -81,8 +83,10 @@ def load_file(name: str, path: str) -> ModuleType:
 
 
 def install(setup: dict[str, Any], adapter: Adapter) -> None:
-    with open(rewrite.__file__, "rb") as rules:
-        _Loader.salt = hashlib.sha1(rules.read() + repr((sys.version, adapter.spelling)).encode()).digest()
+    with open(rewrite.__file__, "rb") as rules, open(__file__, "rb") as layout:
+        _Loader.salt = hashlib.sha1(
+            rules.read() + layout.read() + repr((sys.version, adapter.spelling)).encode()
+        ).digest()
     _Loader.adapter, _Loader.cache = adapter, setup["code_cache"]
     sys.meta_path.insert(0, _Finder(setup["engine"], setup["root"]))
     trace.install()

@@ -78,7 +78,6 @@ class Operands:
 
     def _inputs(self, node: Any, at: Evaluated, into: Node) -> None:
         own = at if node is at.node else at.within(node)
-        list(children(node))
         if isinstance(node, ast.BoolOp) and own and own.value is not MISSING:
             one_decides = truth(own.value) == isinstance(node.op, ast.Or)
             into.because += self.deciding(own) if one_decides else [self.operand(part) for part in self._parts(own)]
@@ -115,7 +114,7 @@ class Operands:
         if setting := self.settings.read_by(receiver, name, receiver_node):
             value = self.settings.value_at(setting, time) if value is MISSING else value
             into.facts.append(fact := self.settings.fact(setting, None if value is MISSING else value))
-            causes = self.statements.of_setting(setting, value, time)
+            causes = self.statements.rules.behind(setting, value, time)
             into.because += [each for each in causes if each.role == "write" or fact.kind != "flag"]
             return
         if self.settings.describes_model(receiver):

@@ -151,7 +151,7 @@ class _Rewriter(ast.NodeTransformer):
                 if isinstance(argument, ast.Dict) and not self.resolves:
                     self._entries(argument)
         elif self.resolves:
-            # A nested setting spelt as arguments: `f(config, Phase.PREFILL, backend=x)`, `f(Phase.PREFILL, "backend", x)`.
+            # A nested setting as arguments: `f(old, Phase.PREFILL, backend=x)`, `f(Phase.PREFILL, "backend", x)`.
             names = [last_name(argument).lower() for argument in node.args]
             for keyword in node.keywords:
                 if keyword.arg and names and isinstance(node.args[-1], (ast.Attribute, ast.Constant)):

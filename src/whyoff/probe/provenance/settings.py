@@ -20,7 +20,7 @@ class Given(NamedTuple):
 
 def flatten(values: dict[str, Any], records: dict[int, str], prefix: str = "") -> dict[str, Any]:
     """Settings by dotted name. `records` learns the prefix of each nested record."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if (nested := fields(value)) is not None:
             records[id(value)] = f"{prefix}{name}."
@@ -58,7 +58,7 @@ class Settings:
     def places(self, name: str) -> list[tuple[str, Any]]:
         """The file and value expression of each statement that can write a setting, in the modules that were loaded."""
         found = [(file, source(file).at(site)) for file, site in dict.fromkeys(loader.writes.get(_key(name), []))]
-        return [(file, node) for file, node in found if node is not None]
+        return [(file, node) for file, node in found if node is not None and not isinstance(scope_of(node), ast.Module)]
 
     @functools.cache  # noqa: B019  (one instance, which lives until exit)
     def writes(self, name: str) -> list[Evaluated]:
@@ -66,8 +66,7 @@ class Settings:
         ran = [
             evaluated
             for file, node in self.places(name)
-            if not isinstance(scope := scope_of(node), ast.Module)
-            for call in replay.runs(file, scope)[-20:]
+            for call in replay.runs(file, scope_of(node))[-20:]
             if (evaluated := replay.recorded(node, call)) and not self._copies(evaluated, name)
         ]
         return sorted(ran, key=lambda each: each.end)

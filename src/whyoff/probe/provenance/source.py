@@ -1,6 +1,7 @@
 """An engine file as written: its nodes by position, their text and the authors' comments."""
 
 import ast
+import bisect
 import functools
 import importlib.util
 import io
@@ -12,6 +13,7 @@ from typing import Any
 from .rewrite import site_of, span_of
 
 Function = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+outlines: dict[str, list[tuple[int, int]]] = {}
 
 
 def parent(node: ast.AST) -> Any:
@@ -19,10 +21,18 @@ def parent(node: ast.AST) -> Any:
 
 
 def children(node: ast.AST) -> Iterator[Any]:
-    for child in ast.iter_child_nodes(node):
-        if hasattr(child, "lineno") or isinstance(child, (ast.comprehension, ast.withitem, ast.match_case)):
-            vars(child)["parent"] = node
-            yield child
+    """The nodes directly inside one, without operators and contexts."""
+    unplaced = (ast.comprehension, ast.withitem, ast.match_case)
+    return (each for each in ast.iter_child_nodes(node) if hasattr(each, "lineno") or isinstance(each, unplaced))
+
+
+def _adopt(node: ast.AST) -> None:
+    """Give the nodes inside one their parent. A class's methods wait until they are needed, as a module's do."""
+    for child in children(node):
+        vars(child)["parent"] = node
+        if not isinstance(node, (ast.Module, ast.ClassDef)):
+            _adopt(child)
+    vars(node)["adopted"] = True
 
 
 def walk(node: ast.AST) -> Iterator[Any]:
@@ -48,9 +58,7 @@ def scope_of(node: ast.AST) -> Any:
 
 def block_of(statement: ast.AST) -> list[Any]:
     blocks = (getattr(parent(statement), name, None) for name in ("body", "orelse", "finalbody"))
-    block = next((each for each in blocks if isinstance(each, list) and statement in each), [statement])
-    list(children(parent(statement)))
-    return block
+    return next((each for each in blocks if isinstance(each, list) and statement in each), [statement])
 
 
 def text(node: ast.AST, limit: int = 400) -> str:
@@ -60,16 +68,47 @@ def text(node: ast.AST, limit: int = 400) -> str:
     return written if len(written) <= limit else written[: limit - 1] + "…"
 
 
+def _parsed(code: str) -> ast.Module:
+    tree = ast.parse(code)
+    _adopt(tree)
+    return tree
+
+
+def outline_of(tree: ast.Module) -> list[tuple[int, int]]:
+    """The first and last line of each function and method at the top of a module."""
+    members = [each for node in tree.body for each in (node.body if isinstance(node, ast.ClassDef) else [node])]
+    functions = [each for each in members if isinstance(each, (ast.FunctionDef, ast.AsyncFunctionDef))]
+    return [(min(node.lineno for node in (each, *each.decorator_list)), each.end_lineno or 0) for each in functions]
+
+
 class Source:
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
             self.content = importlib.util.decode_source(file.read())
         self.path, self.lines = path, self.content.split("\n")
         self.nodes: dict[int, Any] = {}
+        self.outline = outlines.get(path, [])
+        self.parts: dict[int, ast.Module] = {}
 
     @functools.cached_property
     def tree(self) -> ast.Module:
-        return ast.parse(self.content)
+        """The module with `pass` in place of each function of its outline."""
+        lines = list(self.lines)
+        for first, last in self.outline:
+            margin = lines[first - 1][: -len(lines[first - 1].lstrip())]
+            lines[first - 1 : last] = [f"{margin}pass", *[""] * (last - first)]
+        return _parsed("\n".join(lines))
+
+    def _part_with(self, line: int) -> ast.Module:
+        """Parsing is most of the cost of explaining, so a function is parsed alone, at its place in the file."""
+        index = bisect.bisect_right(self.outline, line, key=lambda span: span[0]) - 1
+        if index < 0 or line > self.outline[index][1]:
+            return self.tree
+        if index not in self.parts:
+            first, last = self.outline[index]
+            before = "\n" * (first - 2) + "class _:\n" if self.lines[first - 1][0].isspace() else "\n" * (first - 1)
+            self.parts[index] = _parsed(before + "\n".join(self.lines[first - 1 : last]))
+        return self.parts[index]
 
     def _down_to(self, first: tuple[int, int], last: tuple[int, int]) -> Iterator[Any]:
         """The nodes that hold a span, outermost first."""
@@ -79,8 +118,10 @@ class Source:
                 return any(map(holds, children(node)))
             return bool((node.lineno, node.col_offset) <= first and last <= (node.end_lineno, node.end_col_offset))
 
-        node: Any = self.tree
+        node: Any = self._part_with(first[0])
         while node := next(filter(holds, children(node)), None):
+            if "adopted" not in vars(node):
+                _adopt(node)
             yield node
 
     def at(self, site: int) -> Any:

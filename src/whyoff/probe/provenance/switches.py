@@ -37,7 +37,7 @@ def lost(path: str, switches: dict[str, tuple[bool, trace.Call]], statements: St
         time.sleep(0.02)
     with open(path) as published:
         there = json.load(published)
-    found = {}
+    found: dict[str, dict[str, Any]] = {}
     for key in there:
         site, _, file = key.partition(" ")
         value, call = switches.get(key, (True, None))
@@ -47,5 +47,8 @@ def lost(path: str, switches: dict[str, tuple[bool, trace.Call]], statements: St
         if (written := source(file).at(int(site))) and (assigned := replay.recorded(written, call)):
             node = statements.operands.assignment(assigned)
             if not node.doubt() and any(fact.kind == "gpu" for fact in node.grounds()):
-                found.setdefault(name.lstrip("_"), {"name": name, "causes": [node.export(5)]})
+                found.setdefault(
+                    name.lstrip("_"),
+                    {"name": name, "causes": [node.export(5)], "at_import": call.code.co_name == "<module>"},
+                )
     return list(found.values())

@@ -156,11 +156,12 @@ def install() -> None:
         return read_variable(environ, name)
 
     def handle(logger: logging.Logger, record: logging.LogRecord) -> None:
-        places, call = [], current()
+        places: list[tuple[Call, int]] = []
+        call = current()
         line = call.frame.f_lineno if call else 0
         while call and len(places) < 3:
             places.append((call, line))
-            call, line = call.caller, call.caller_line
+            line, call = call.caller_line, call.caller
         try:
             logs.append(Log(now(), record.levelno, record.getMessage(), places))
         except (TypeError, ValueError):

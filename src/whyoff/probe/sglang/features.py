@@ -18,8 +18,8 @@ from .startup import defined
 
 SWITCHES = {
     "decode-cuda-graphs": r"disable_(decode_)?cuda_graph|cuda_graph_backend_decode|cuda_graph_config\.decode\.backend",
-    "prefill-cuda-graphs": r"(disable|enable|enforce)_(piecewise|prefill|breakable)_cuda_graph|cuda_graph_backend_prefill"
-    r"|cuda_graph_config\.prefill\.backend",
+    "prefill-cuda-graphs": r"(disable|enable|enforce)_(piecewise|prefill|breakable)_cuda_graph"
+    r"|cuda_graph_backend_prefill|cuda_graph_config\.prefill\.backend",
     "torch-compile": r"enable_torch_compile",
     "allreduce-fusion": r"\w*flashinfer_allreduce_fusion\w*",
     "custom-allreduce": r"disable_custom_all_reduce",
@@ -54,7 +54,9 @@ class Reader:
         return [name for name in self.settings.values if re.fullmatch(SWITCHES[feature], name)]
 
     def setting_causes(self, feature: str) -> list[Node]:
-        nodes = (self.statements.of_setting(name, self.settings.value_at(name, END)) for name in self.switches(feature))
+        nodes = (
+            self.statements.rules.behind(name, self.settings.value_at(name, END)) for name in self.switches(feature)
+        )
         return [node for group in nodes for node in group if node.role == "write"]
 
     def unknown(self, what: str = "") -> Verdict:
@@ -114,7 +116,6 @@ def graphs(reader: Reader, phase: str) -> Verdict:
 
 def _last_statement(call: Call) -> Any:
     function = definitions.function_of(call)
-    vars(function.body[-1])["parent"] = function
     return function.body[-1]
 
 
@@ -173,7 +174,7 @@ def custom_allreduce(reader: Reader) -> Verdict:
         for call in replay.calls_named("__init__", "/parallel_state.py")
         if call.frame.f_locals.get("group_name") == "tp"
     ]
-    group = groups[0].frame.f_locals["self"] if groups else None
+    group: Any = groups[0].frame.f_locals["self"] if groups else None
     if not hasattr(group, "ca_comm"):
         return _off_by_setting(reader, "custom-allreduce")
     if group.ca_comm is None:

@@ -111,9 +111,7 @@ def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
     needed = [each for each in tuned_files(passes, feature) if not each["optional"]]
     if not needed:
         triton = [each.gemm for each in passes if each.gemm and each.gemm.name.startswith("triton.")]
-        readers = (
-            [call for call in replay.calls_named(r"get_moe_configs", "/sglang/")] if feature == "moe-config" else []
-        )
+        readers = list(replay.calls_named("get_moe_configs", "/sglang/")) if feature == "moe-config" else []
         if triton and readers and (causes := reader.early_return(readers[0])):
             return Verdict("off", causes, reason="the engine does not look for a tuned file")
         if all(each.is_known for each in passes):

@@ -126,7 +126,7 @@ def _loader(module: Any) -> None:
     def initialize_model(*arguments: Any, **options: Any) -> None:
         raise _Built(build(*arguments, **options))
 
-    class Loader(module.DefaultModelLoader):  # type: ignore[name-defined, misc]
+    class Loader(module.DefaultModelLoader):  # type: ignore[misc]
         def load_model(self, **options: Any) -> Any:
             try:
                 return super().load_model(**options)

@@ -63,7 +63,8 @@ def install(setup: dict[str, Any]) -> None:
             _register(library.ns, name, body)
 
     def custom_op(name: str, body: Any = None, **_: Any) -> Any:
-        register = functools.partial(_register, *name.split("::"))
+        namespace, _colons, operator = name.partition("::")
+        register = functools.partial(_register, namespace, operator)
         return register(body) if body else register
 
     _instead(torch.library.Library, "impl", implement)

@@ -1,0 +1,88 @@
+"""A launch rehearsed on the user's card and on the reference, as the parts of a report."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from whyoff.findings.causes import unique
+from whyoff.findings.records import FEATURES, Assumption, Difference, Feature, Outcome, Setting, Subject
+from whyoff.rehearsal.differences import differences
+from whyoff.rehearsal.fixes import Fixes
+from whyoff.rehearsal.result import Rehearsal
+from whyoff.rehearsal.scene import Scene
+from whyoff.rehearsal.stage import Stage
+
+
+class Run:
+    def __init__(self, scene: Scene, stage: Stage, focus: str = "") -> None:
+        self.scene, self.stage = scene, stage
+        launch, host = scene.launch, scene.simulation(scene.host)
+        scene.options.progress(f"Rehearsing on {scene.host.gpu.label}")
+        shared = "switches.json" if scene.reference and not focus else None
+        self.job = stage.submit(launch, host, explain=True, focus=focus, against=shared)
+        self.other = scene.reference and stage.submit(launch, scene.simulation(scene.reference), publish=shared)
+        self.here = stage.result(self.job)
+        if self.job.rehearsal is None and not self.job.lost_host:  # what the arguments come to may still stand
+            early = stage.result(stage.submit(launch, host, explain=True, focus=focus, arguments_only=True))
+            self.here = replace(early, stumbles=(self.job.died or "",))
+        self.fixes = Fixes(stage, launch, host, self.here)
+
+    def reference(self) -> Rehearsal | None:
+        return self.stage.result(self.other) if self.other and self.here.launch.status == "accepted" else None
+
+    def differences(self) -> tuple[Difference, ...]:
+        if (reference := self.reference()) is None:
+            return ()
+        if reference.features:  # it has left its switches, which our job is waiting for
+            self.stage.finish(self.job)
+        return differences(self.here, reference, self.job.lost)
+
+    def subject(self) -> Subject:
+        return self.scene.subject(self.here.traits, self.here.cards)
+
+    def outcome(self) -> Outcome:
+        outcome = replace(self.here.launch, command=str(self.scene.launch))
+        if outcome.status == "undecided" and self.scene.models[0].has_untrusted_code:
+            hint = "The model ships its own code; if you trust it, give whyoff --trust-remote-code before the `--`."
+            return replace(outcome, message=f"{outcome.message}. {hint}")
+        return outcome
+
+    def feature(self, name: str) -> Feature:
+        if self.here.launch.status == "accepted" and name in self.here.features:
+            return self.here.features[name]
+        return Feature("unknown", reason=next(iter(self.here.stumbles), f"the launch is {self.here.launch.status}"))
+
+    def features(self) -> dict[str, Feature]:
+        """Each with the places that decided it at the top, ahead of the tests that only pass the decision on."""
+        features = {name: self.feature(name) for name in FEATURES}
+        for name in (name for name, each in features.items() if each.state == "off"):
+            features[name] = replace(features[name], causes=unique([*self.here.leads(name), *features[name].causes]))
+        return features
+
+    def settings(self, names: Iterable[str]) -> dict[str, Setting]:
+        here, flags = self.here, dict[str, tuple[str, ...]]()
+        for flag, option in here.options.items():
+            flags[option.setting] = (*flags.get(option.setting, ()), flag)
+        return {
+            name: Setting(here.values[name], here.causes[name], flags.get(name, ()), name in here.given)
+            for name in names
+        }
+
+    def assumptions(self) -> tuple[Assumption, ...]:
+        notes, host, reference = {}, self.scene.host, self.reference()
+        if self.here.stumbles:
+            notes["start-up"] = f"Part of start-up could not be rehearsed: {self.here.stumbles[0]}"
+        if self.here.cards > host.count:
+            notes["too-few-gpus"] = f"This launch needs {self.here.cards} cards on a host with {host.count} (--gpus)."
+        if reference and reference.launch.status != "accepted":
+            outcome = reference.launch
+            notes["reference"] = (
+                f"No comparison: on {self.subject().reference} it is {outcome.status}: {outcome.message}"
+            )
+        return (*(Assumption(topic, text) for topic, text in notes.items()), *self.scene.assumptions())
+
+    def is_whole(self) -> bool:
+        """Whether asking again would give the same answer: nothing hung or died."""
+        late = [job for job in self.stage.jobs.values() if job.rehearsal and "OutOfTime" in str(job.rehearsal)]
+        died = [job for job in self.stage.jobs.values() if job.died]
+        return not late and not died and self.here.launch.status != "undecided"

@@ -1,0 +1,65 @@
+"""The terminal view of `whyoff check`."""
+
+from collections import Counter
+
+from whyoff.findings.records import Report
+from whyoff.render import text_parts
+from whyoff.render.page import Page
+from whyoff.render.text_causes import place, shown
+
+_FINDINGS, _DIFFERENCES = 5, 4
+
+
+def _differences(page: Page, report: Report, everything: bool) -> int:
+    """Those that no finding tells of. Returns how many were left out."""
+    told = {finding.feature for finding in report.findings}
+    others = [each for each in report.differences if each.name not in told]
+    simple = [each for each in others if not isinstance(each.here, (list, float))]
+    chosen = others if everything else simple[:_DIFFERENCES]
+    if chosen:
+        page.add(f"On {report.subject.reference} instead", bold=True)
+    for each in chosen:
+        page.add(f"{each.name}: {shown(each.reference, 30)} (here {shown(each.here, 30)})", 2, 4)
+        if each.causes and (everything or each.kind == "switch"):
+            page.add(place(each.causes[0]), 4, fg="cyan")
+    page.gap()
+    return len(others) - len(chosen)
+
+
+def _features(page: Page, report: Report) -> None:
+    for name, feature in report.features.items():
+        detail = feature.runs or feature.reason or ("opt-in" if feature.opt_in and feature.state == "off" else "")
+        page.add(f"{name:<22} {feature.state:<8}{detail}", 0, 31)
+    page.gap()
+    for each in report.kernel_configs:
+        page.whole(f"{'found' if each.found else 'missing':<8}{each.file}{' (optional)' if each.optional else ''}")
+    page.gap()
+
+
+def _counted(count: int, thing: str, after: str = "") -> str:
+    return f"{count} {thing}{'s' if count > 1 else ''}{after}" if count else ""
+
+
+def render(report: Report, width: int, everything: bool = False) -> str:
+    page, accepted = text_parts.opening(report, width), report.launch.status == "accepted"
+    states = Counter(each.state for each in report.features.values())
+    findings = report.findings if everything else report.findings[:_FINDINGS]
+    for finding in findings:
+        text_parts.finding(page, finding, report.subject.reference, everything)
+    if accepted and not findings:
+        page.add("No loss found among the features that could be decided." if states["unknown"] else "No loss found.")
+        page.gap()
+    hidden = _differences(page, report, everything)
+    text_parts.corrected(page, report.corrected_command)
+    if accepted and everything:
+        _features(page, report)
+    text_parts.assumptions(page, report.assumptions, everything)
+    if accepted:
+        counts = [
+            _counted(states["on"], "feature", " on"),
+            f"{states['unknown']} undecided" if states["unknown"] else "",
+            _counted(len(report.findings) - len(findings), "more finding"),
+            _counted(hidden, "more difference"),
+        ]
+        page.add(" · ".join(filter(None, counts)) + ("" if everything else " (--all shows them)"), dim=True)
+    return str(page)

@@ -1,0 +1,119 @@
+"""The parts that the terminal views of `check` and `why` share."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from whyoff.findings.causes import announcement, grounds
+from whyoff.findings.records import Assumption, Cause, Explanation, Finding, Report
+from whyoff.launch.command import is_flag
+from whyoff.render import text_causes
+from whyoff.render.page import Page
+from whyoff.render.text_causes import clipped, place, shown
+
+_INDENT = 7
+_COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
+_LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
+_ALWAYS_SAID = ("mixed-gpus", "too-few-gpus", "start-up", "reference", "variables", "model", "supplied")
+
+
+def opening(result: Report | Explanation, width: int) -> Page:
+    page, subject = Page(width), result.subject
+    model = PurePath(subject.model.removesuffix("config.json")).name or subject.model
+    traits = f" ({', '.join(subject.traits)})" if subject.traits else ""
+    link = f", {_LINKS[subject.interconnect]}" if subject.gpus > 1 else ""
+    compared = f", compared with {subject.reference}" if subject.reference else ""
+    page.add(f"{subject.engine} {subject.version} · {model}{traits}", bold=True)
+    page.add(f"{subject.gpus} × {subject.gpu_label} ({subject.architecture}{link}) · simulated{compared}")
+    page.gap()
+    if result.launch.status == "undecided":
+        page.add(f"undecided: {result.launch.message}", _INDENT, label="?", bold=True)
+        page.add("That may be a limit of the rehearsal rather than a fault of the launch. --debug shows more.", _INDENT)
+        page.gap()
+    return page
+
+
+def _warning_on(finding: Finding) -> Cause | None:
+    """The authors' word on an override stands beside the condition that tests it."""
+    added = {word.lstrip("-").partition("=")[0].replace("-", "_") for word in finding.fix.add}
+    tests = [each for cause in finding.causes for each in cause.because if each.role == "passed"]
+    worded = [each for each in tests if len((each.comment or "").split()) > 2]
+    return next((each for each in worded if added & {fact.name for fact in grounds(each)}), None)
+
+
+def _advice(page: Page, finding: Finding) -> None:
+    fix = finding.fix
+    edits = [f"{verb} {shlex.join(words)}" for verb, words in (("drop", fix.remove), ("add", fix.add)) if words]
+    page.add(f"{' and '.join(edits)} (verified)" if fix.verified else fix.advice or "", _INDENT, 2, bold=fix.verified)
+    if changes := [f"{each.name} {shown(each.before, 24)} → {shown(each.after, 24)}" for each in fix.also_changes]:
+        rest = f"; and {len(changes) - 4} more" if len(changes) > 4 else ""
+        page.add(f"also changes {'; '.join(changes[:4])}{rest}", _INDENT + 2, 2)
+    if fix.caution:
+        page.add(f'measure before you keep it; the authors say "{clipped(fix.caution, 300)}"', _INDENT + 2, 2)
+    if warning := _warning_on(finding):
+        page.add(f'the authors say, at line {warning.line}: "{clipped(warning.comment or "", 200)}"', _INDENT + 2, 2)
+
+
+def _missing_files(page: Page, finding: Finding, everything: bool) -> None:
+    notes = finding.notes if everything else finding.notes[:2]
+    for note in notes:
+        page.whole(note, _INDENT)
+    if len(notes) < len(finding.notes):
+        page.add(f"and {len(finding.notes) - len(notes)} more", _INDENT)
+    page.add(f"looked for at {place(finding.causes[0])}", _INDENT, 2)
+
+
+def finding(page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True) -> None:
+    label = {"crash": "CRASH", "inert-flag": "INERT"}.get(found.kind, found.fix.action.upper())
+    asked_for = all(
+        cause.role == "operand" and any(fact.kind == "flag" for fact in cause.facts) for cause in found.causes
+    )
+    title = found.summary + (", silently" if found.kind == "silent" and not asked_for else "")
+    if found.reference_has_it:
+        title += f"; {reference} has a tuned file" if label == "TUNE" else f"; {reference} gets it"
+    page.add(title, _INDENT, label=label, colour=_COLOURS.get(label), bold=True)
+    causes = [] if not with_causes else found.causes if everything else found.causes[:4]
+    if label == "TUNE":
+        _missing_files(page, found, everything)
+    else:
+        said = None if found.fix.caution else announcement(causes)
+        notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
+        for note in notes if label == "CRASH" else ():
+            page.add(clipped(note, 900), _INDENT)
+        for cause in causes:
+            text_causes.brief(page, cause, _INDENT)
+        for note in notes if label != "CRASH" else ():
+            page.add(note, _INDENT, 2)
+    _advice(page, found)
+    page.gap()
+
+
+def corrected(page: Page, command: str | None) -> None:
+    """Broken only before a flag, with backslashes, so that it can be pasted as it stands."""
+    if command is None:
+        return
+    page.add("Corrected command" + (" (put your secrets back in)" if "<hidden>" in command else ""), bold=True)
+    pieces = [""]
+    for part in command.split(" "):
+        quoted = pieces[-1].replace("""'"'"'""", "").count("'") % 2
+        if is_flag(part) and not quoted:
+            pieces.append(part)
+        else:
+            pieces[-1] += f" {part}"
+    lines = [pieces[0].lstrip()]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + len(piece) + 7 > page.width:
+            lines[-1] += " \\"
+            lines.append(piece)
+        else:
+            lines[-1] += f" {piece}"
+    for number, line in enumerate(lines):
+        page.whole(line, 4 if number else 2)
+    page.gap()
+
+
+def assumptions(page: Page, notes: Sequence[Assumption], everything: bool) -> None:
+    for each in notes:
+        if everything or each.topic in _ALWAYS_SAID:
+            page.add(clipped(each.text, 500), 2, label="·")
+    page.gap()

@@ -1,0 +1,52 @@
+"""The terminal view of `whyoff why`."""
+
+from itertools import groupby
+
+from whyoff.findings.causes import reasons
+from whyoff.findings.records import Cause, Explanation, Setting
+from whyoff.render import text_causes, text_parts
+from whyoff.render.page import Page
+from whyoff.render.text_causes import clipped, place, shown
+
+
+def _rule(page: Page, rule: Cause, everything: bool) -> None:
+    mark, test = "FIRED" if rule.role == "write" else "not reached", rule.condition
+    if rule.role != "write" and reasons(rule):
+        mark, test = (
+            "did not fire",
+            "; ".join(f"{each.condition} → {shown(each.value, 20)}" for each in reasons(rule)[:2]),
+        )
+    line = f"{rule.line} = {shown(rule.value, 40)}  [{mark}]  {clipped(test, 400 if everything else 110)}"
+    page.add(line, 6, 6, bold=rule.role == "write")
+
+
+def _setting(page: Page, name: str, setting: Setting, rules: list[Cause], seen: set[str], everything: bool) -> None:
+    writes = [each for each in setting.causes if each.role == "write"]
+    origin = "set by the engine" if writes else "as you gave it" if setting.given else "the default"
+    page.add(f"{name} = {shown(setting.value, 200)} ({', '.join([origin, *setting.flags])})", 0, 4, bold=True)
+    text_causes.chain(page, [each for each in writes if place(each) not in seen], 2, seen)
+    if rules:
+        page.add("Every rule that can set it:", 2)
+    for file, in_file in groupby(rules, key=lambda rule: rule.file):
+        page.add(file, 4, fg="cyan")
+        for rule in in_file:
+            _rule(page, rule, everything)
+    page.gap()
+
+
+def render(explanation: Explanation, width: int, everything: bool = False) -> str:
+    page, seen = text_parts.opening(explanation, width), set[str]()
+    for name, feature in explanation.features.items() if explanation.launch.status == "accepted" else ():
+        details = "".join(f": {each}" for each in (feature.runs, feature.reason) if each)
+        page.add(f"{name} is {feature.state}{details}", bold=True)
+        text_causes.chain(page, feature.causes, 2, seen)
+        for each in explanation.kernel_configs:
+            page.whole(f"{'found' if each.found else 'missing'} {each.path}{' (optional)' if each.optional else ''}", 2)
+        page.gap()
+    for name, setting in explanation.settings.items():
+        _setting(page, name, setting, [each for each in explanation.rules if each.setting == name], seen, everything)
+    for finding in explanation.findings:
+        text_parts.finding(page, finding, explanation.subject.reference, everything, finding.kind == "crash")
+    text_parts.corrected(page, next((each.fix.command for each in explanation.findings if each.fix.command), None))
+    text_parts.assumptions(page, explanation.assumptions, everything)
+    return str(page)
