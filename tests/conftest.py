@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,9 @@ def empty_cache(tmp_path, monkeypatch):
 
 def model(name):
     return str(CASES / "models" / name)
+
+
+def whyoff(*words, **options):
+    """Run the command in a process of its own, as a user does."""
+    command = [sys.executable, "-m", "whyoff", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, **options)

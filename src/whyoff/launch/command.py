@@ -61,7 +61,8 @@ def groups(words: Sequence[str]) -> list[list[str]]:
     """Each flag with the values that follow it."""
     found: list[list[str]] = []
     for word in words:
-        if is_flag(word) or not found:
+        awaits_secret = found and len(found[-1]) == 1 and is_secret_name(found[-1][0]) and not word.startswith("--")
+        if not found or (is_flag(word) and not awaits_secret):
             found.append([word])
         else:
             found[-1].append(word)

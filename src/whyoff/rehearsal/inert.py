@@ -37,7 +37,7 @@ def _overruled(fixes: Fixes, name: str, feature: str | None) -> Finding | None:
     else:
         return None
     fix = fixes.needless_for_settings(flag)
-    return fix and Finding(feature, "inert-flag", f"{flag} does nothing: {why}", writes, fix)
+    return Finding(feature, "inert-flag", f"{flag} does nothing: {why}", writes, fix) if fix else None
 
 
 def inert_flags(fixes: Fixes) -> Iterator[Finding]:
