@@ -163,6 +163,21 @@ def test_a_start_up_that_will_fail_on_this_card_comes_first(flags, file):
     assert report.findings[0].fix.verified
 
 
+def test_a_backend_is_offered_when_the_engine_itself_names_it():
+    first = check("rtx-pro-6000", "qwen3.5-27b", release="0.5.9").findings[0]
+    assert (first.kind, first.fix.add, first.fix.verified) == ("crash", ("--attention-backend", "triton"), True)
+
+
+def test_a_fix_that_drops_another_wish_stays_out_of_the_corrected_command():
+    report = check("h100", "llama-3.1-8b", "--speculative-algorithm NGRAM", vs="none")
+    fix = finding(report, "overlap-scheduling").fix
+    assert (fix.remove, fix.caution) == (
+        ("--speculative-algorithm", "NGRAM"),
+        "it gives up what --speculative-algorithm asked for",
+    )
+    assert "--speculative-algorithm NGRAM" in report.corrected_command
+
+
 def test_differences_without_a_feature_id_are_reported():
     differences = {each.name: each for each in check("l40s", "deepseek-v3-fp8", "--tp 8").differences}
     assert (differences["chunked_prefill_size"].here, differences["chunked_prefill_size"].reference) == (4096, 8192)
@@ -178,12 +193,12 @@ def test_the_authors_warning_keeps_a_fix_out_of_the_corrected_command():
 
 @pytest.mark.parametrize("release", ["0.5.9", "0.5.11", "0.5.16", "0.5.23", "1.0.1"])
 def test_each_release_decides_every_feature(release):
-    report = check("rtx-pro-6000", "qwen3.5-122b-a10b-fp8", "--tp-size 4", release=release)
+    report = check("rtx-pro-6000", "deepseek-v3-fp8", "--tp-size 8", release=release)
     assert list(report.features) == list(FEATURES)
     assert {name: each.reason for name, each in report.features.items() if each.state == "unknown"} == {}
     assert facts(finding(report, "allreduce-fusion").causes[0]) == {("gpu", "compute capability"): "12.0"}
     assert facts(finding(report, "custom-allreduce").causes[0])["host", "interconnect"] == "pcie"
-    assert finding(report, "moe-config").notes[0].startswith("no E=256,N=256,")
+    assert finding(report, "moe-config").notes[0].startswith(("no E=256,N=256,", "no E=257,N=256,"))
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ class Fix(Struct, frozen=True):
     """Whether a second rehearsal, with these words changed, showed the wanted result."""
     advice: str | None = None
     caution: str | None = None
-    """The authors' words, where they say that turning the feature on does harm."""
+    """Why it may be a bad trade: the authors say that it does harm, or it drops a flag that has another job."""
     also_changes: tuple[Change, ...] = ()
     command: str | None = None
 

@@ -1,5 +1,6 @@
 """A hub model's config files, fetched once and then kept for use offline. Weights are never fetched."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Callable
@@ -7,7 +8,6 @@ from pathlib import Path
 
 from whyoff import cache
 from whyoff.errors import InputError
-from whyoff.probe.secrets import mask_text
 
 _BESIDE_THE_CONFIG = ("hf_quant_config.json", "generation_config.json", "preprocessor_config.json", "params.json")
 
@@ -27,37 +27,28 @@ def _download(model: str, revision: str | None, with_code: bool, target: Path) -
 
     hub.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
 
-    def copy(name: str) -> None:
-        shutil.copyfile(hub.hf_hub_download(model, name, revision=revision), target / name)
+    def copy(name: str, offline: bool) -> None:
+        shutil.copyfile(hub.hf_hub_download(model, name, revision=revision, local_files_only=offline), target / name)
 
+    # The client's exceptions are those of whichever HTTP library it is built on.
+    failure: Exception | None = None
+    try:  # one request without retries, which a download would spend half a minute on
+        hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json", revision=revision))
+    except Exception as error:
+        failure = error
     try:
-        copy("config.json")
-        code = (
-            [name for name in hub.list_repo_files(model, revision=revision) if name.endswith(".py")]
-            if with_code and b"auto_map" in (target / "config.json").read_bytes()
-            else []
-        )
-        for name in (*_BESIDE_THE_CONFIG, *(name for name in code if "/" not in name)):
-            try:
-                copy(name)
-            except errors.EntryNotFoundError:
-                continue
-    except errors.GatedRepoError as error:
+        copy("config.json", offline=failure is not None)  # the hub's own cache on this machine may still have it
+        wants_code = with_code and not failure and b"auto_map" in (target / "config.json").read_bytes()
+        listed = hub.list_repo_files(model, revision=revision) if wants_code else []
+        for name in (*_BESIDE_THE_CONFIG, *(name for name in listed if name.endswith(".py") and "/" not in name)):
+            with contextlib.suppress(errors.EntryNotFoundError):
+                copy(name, offline=failure is not None)
+    except Exception as error:
+        cause = failure or error
+        if isinstance(cause, errors.GatedRepoError):
+            raise InputError(f"{model} is gated. Set HF_TOKEN, or save its config.json and give that file.") from cause
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        why = f"the hub gives no config.json for it (HTTP {status})" if status else "the hub cannot be reached"
         raise InputError(
-            f"{model} is gated. Set HF_TOKEN, or save its config.json and give that file as the model."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise InputError(f"The hub has no revision {revision} of {model}.") from error
-    except Exception as error:  # the hub's client raises the exceptions of whichever HTTP library it is built on
-        answer = next((each for each in (error, error.__cause__) if getattr(each, "response", None) is not None), None)
-        status = getattr(getattr(answer, "response", None), "status_code", None)
-        why = (
-            f"the hub has no config.json for it that we may read (HTTP {status})"
-            if status
-            else "the hub cannot be reached"
-        )
-        raise InputError(
-            mask_text(
-                f"The model {model} is no folder or file here, and {why}. Check the name, or give its config.json."
-            )
-        ) from error
+            f"{model} is no folder or file here, and {why}. Check the name, or give its config.json."
+        ) from cause

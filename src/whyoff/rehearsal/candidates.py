@@ -1,14 +1,16 @@
 """Derives, from the conditions that decided a loss, the edits to a launch that might undo it. None is trusted yet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from whyoff.findings.causes import grounds
 from whyoff.findings.records import Cause, Fact
 from whyoff.launch.command import Launch
 from whyoff.rehearsal.result import Rehearsal
 
-_MOST = 10
+_ADDITIONS, _REMOVALS = 6, 3
+"""How many of each are tried for one finding."""
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][\w-]+)(?:[ =]['\"`]?([\w.]*\w))?")
 _VARIABLE = re.compile(r"\b([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)=(\w+)")
 
@@ -39,146 +41,106 @@ def is_disabling(setting: str, value: object) -> bool:
 
 class Candidates:
     def __init__(self, launch: Launch, rehearsal: Rehearsal) -> None:
-        self.launch, self.rehearsal = launch, rehearsal
-        # No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card.
+        self.launch, self.base = launch, rehearsal
         self.backends = [
-            name for feature, names in rehearsal.switches.items() if feature.endswith("-backend") for name in names
+            name for each, names in rehearsal.switches.items() if each.endswith("-backend") for name in names
         ]
-        self.untouchable = {*rehearsal.essential, *self.backends}
+        self.flags = {each.setting: flag for flag, each in reversed(rehearsal.options.items()) if not each.retired}
 
-    def _flag_for(self, setting: str) -> str | None:
-        return next(
-            (flag for flag, each in self.rehearsal.options.items() if each.setting == setting and not each.retired),
-            None,
-        )
+    def typed(self, settings: Iterable[str]) -> list[str]:
+        """The flags by which the launch gives these settings."""
+        return [self.base.given[name][0] for name in settings if name in self.base.given]
 
     def dropping(self, flag: str) -> list[Edit]:
-        essential = [self.rehearsal.given[name][0] for name in self.rehearsal.essential if name in self.rehearsal.given]
         words = self.launch.words_of(flag)
-        return [Edit(remove=words)] if words and flag not in essential else []
+        return [Edit(remove=words)] if words and flag not in self.typed(self.base.essential) else []
 
     def _setting(self, setting: str, value: str | None = None) -> list[Edit]:
-        flag = self._flag_for(setting)
-        if flag is None or setting in self.untouchable:
+        if setting not in self.flags or setting in self.base.essential:
             return []
-        old = self.launch.words_of(self.rehearsal.given[setting][0]) if setting in self.rehearsal.given else ()
-        return [Edit((flag, value), old)] if value else [] if old else [Edit((flag,))]
+        old = tuple(word for flag in self.typed([setting]) for word in self.launch.words_of(flag))
+        return [Edit((self.flags[setting], value), old)] if value else [] if old else [Edit((self.flags[setting],))]
 
-    def _values(self, setting: str, named_in: str | None) -> Iterator[Edit]:
+    def _values(self, setting: str, condition: str | None) -> list[Edit]:
         """A switch turned on, or the choices that a condition names; with no condition, the first few."""
-        option = self.rehearsal.options.get(self._flag_for(setting) or "")
-        if option and not option.takes_value and not option.choices:
-            yield from self._setting(setting)
-        elif option:
-            other = [str(each) for each in option.choices if each != self.rehearsal.values.get(setting)]
-            named = (
-                [each for each in other if f'"{each}"' in named_in]
-                if named_in
-                else [each for each in other if not is_disabling("", each)]
-            )
-            for choice in sorted(named, key=lambda each: each != "auto")[:3]:
-                yield from self._setting(setting, choice)
+        if setting not in self.flags:
+            return []
+        option = self.base.options[self.flags[setting]]
+        if not option.takes_value and not option.choices:
+            return self._setting(setting)
+        other = [str(each) for each in option.choices if each != self.base.values.get(setting)]
+        named = [each for each in other if (f'"{each}"' in condition if condition else not is_disabling("", each))]
+        named.sort(key=lambda each: each != "auto")
+        return [edit for choice in named[:3] for edit in self._setting(setting, choice)]
 
-    def _for_fact(self, fact: Fact, cause: Cause) -> Iterator[Edit]:
-        if fact.kind == "flag" and cause.role != "passed":
-            yield from self.dropping(fact.name)
-        elif fact.kind == "setting":
-            yield from self._values(fact.name, cause.condition)
-        elif fact.kind == "variable" and fact.name in self.launch.variables:
-            yield from self.dropping(fact.name)
-        elif fact.kind == "variable" and fact.name in cause.condition:
+    def _for_fact(self, fact: Fact, cause: Cause) -> list[Edit]:
+        if (fact.kind == "flag" and cause.role != "passed") or fact.name in self.launch.variables:
+            return self.dropping(fact.name)
+        if fact.kind == "variable" and fact.name in cause.condition:
             holds = bool(cause.value) != cause.condition.startswith("not ")
-            yield Edit((f"{fact.name}={0 if holds else 1}",))
+            return [Edit((f"{fact.name}={0 if holds else 1}",))]
+        return self._values(fact.name, cause.condition) if fact.kind == "setting" else []
 
-    def _in_tree(self, cause: Cause, rules: int = 0) -> Iterator[Edit]:
+    def _in_tree(self, cause: Cause, rules: int = 0) -> list[Edit]:
         """Down to the rules behind the rule that decided, and no further."""
-        for fact in cause.facts:
-            yield from self._for_fact(fact, cause)
-        for each in cause.because:
-            if rules + bool(each.setting) <= 2:
-                yield from self._in_tree(each, rules + bool(each.setting))
+        deeper = [(each, rules + bool(each.setting)) for each in cause.because]
+        own = [edit for fact in cause.facts for edit in self._for_fact(fact, cause)]
+        return own + [edit for each, count in deeper if count <= 2 for edit in self._in_tree(each, count)]
 
     def named_in(self, message: str) -> list[Edit]:
         """The flags and variables that one of the engine's messages recommends."""
-        edits = [
-            Edit((match[0],))
-            for match in _VARIABLE.finditer(message)
-            if self.launch.variables.get(match[1]) != match[2]
-        ]
+        variables = [each for each in _VARIABLE.finditer(message) if self.launch.variables.get(each[1]) != each[2]]
+        edits = [Edit((each[0],)) for each in variables]
         for flag, word in _FLAG.findall(message):
-            option = self.rehearsal.options.get(flag)
-            if option is None or option.retired or self.launch.value_of(flag) == word:
+            option = self.base.options.get(flag)
+            objected_to = self.launch.value_of(flag) == word or re.search(rf"(using|with) {flag}[ =]{word}", message)
+            if option is None or option.retired:
                 continue
             if not option.takes_value and not option.choices:
                 edits += self._setting(option.setting)
-            elif (word in map(str, option.choices) or word.isdigit()) and not re.search(
-                rf"(using|with) {flag}[ =]{word}", message
-            ):
+            elif (word in map(str, option.choices) or word.isdigit()) and not objected_to:
                 edits += self._setting(option.setting, word)
         return edits
 
+    def _may_add(self, edit: Edit) -> bool:
+        """No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card."""
+        setting = self.base.options[edit.add[0]].setting if edit.add[0] in self.base.options else ""
+        return setting not in self.backends and not setting.startswith("disable")
+
     def for_feature(self, feature: str) -> list[Edit]:
-        """Additions come before removals, since a removal takes away something that the user asked for."""
-        blockers = [each for each in self.rehearsal.features[feature].causes if each.role != "passed"]
+        """First undo what turned it off by name. Then add, before taking away something that the user asked for."""
+        blockers = [each for each in self.base.features[feature].causes if each.role != "passed"]
         if not all(map(_can_change, blockers)):
             return []
-        own = self.rehearsal.switches.get(feature, [])
-        asked_off = [
-            self.rehearsal.given[name]
-            for name in own
-            if name in self.rehearsal.given and is_disabling(name, self.rehearsal.given[name][1])
-        ]
-        undo = [edit for flag, _ in asked_off for edit in self.dropping(flag)]
+        own = self.base.switches.get(feature, [])
+        asked_off = [name for name in own if name in self.base.given and is_disabling(name, self.base.given[name][1])]
+        undo = sum((edit for flag in self.typed(asked_off) for edit in self.dropping(flag)), Edit())
         found = [edit for cause in blockers for edit in self._in_tree(cause)]
-        found += [
-            edit for cause in self.rehearsal.leads(feature) for edit in self.named_in(f"{cause.logged} {cause.comment}")
-        ]
-        found += [edit for name in own if "disable" not in name for edit in self._values(name, None)]
-        additions = [each for each in found if each.add and not each.add[0].startswith("--disable")]
+        found += self.named_in(" ".join(f"{each.logged} {each.comment}" for each in self.base.leads(feature)))
+        found += [edit for name in own for edit in self._values(name, None)]
+        additions = [each for each in dict.fromkeys(found) if each.add and self._may_add(each)]
         removals = [each for each in dict.fromkeys(found) if not each.add]
-        together = [sum(undo, Edit()), sum(removals, Edit())]
-        edits = [
-            *undo,
-            together[0],
-            *additions[: _MOST - 4],
-            *removals[:3],
-            together[1],
-            *(together[0] + each for each in additions[:2] if undo),
-        ]
-        return [each for each in dict.fromkeys(edits) if each != Edit()][:_MOST]
+        edits = [undo, *(undo + each for each in additions[:_ADDITIONS]), *removals[:_REMOVALS], sum(removals, Edit())]
+        return [each for each in dict.fromkeys(edits) if each != Edit()]
 
     def for_refusal(self, message: str, causes: Sequence[Cause]) -> list[Edit]:
+        """What the engine's message recommends, a backend included; or else dropping a flag that led to it."""
         if re.search(r"<\w+>", message):
             return []  # the advice has a blank that only the user can fill
-        recommended = sum(self.named_in(message), Edit())
         blamed = [flag for flag, _ in _FLAG.findall(message)]
-        blamed += [
-            fact.name for cause in causes for each in cause.because[:2] for fact in _facts(each) if fact.kind == "flag"
-        ]
-        in_vain = [
-            name
-            for feature, names in self.rehearsal.switches.items()
-            if self.rehearsal.state(feature) == "off"
-            for name in names
-        ]
-        blamed += [self.rehearsal.given[name][0] for name in in_vain if name in self.rehearsal.given]
+        blamed += [fact.name for cause in causes for fact in grounds(cause) if fact.kind == "flag"]
+        blamed += self.typed(
+            name for each, names in self.base.switches.items() if self.base.state(each) == "off" for name in names
+        )
         removals = [edit for flag in dict.fromkeys(blamed) for edit in self.dropping(flag)]
         if "unrecognized" in message:
             return [sum(removals, Edit())] if removals else []
-        replaced = [each + recommended for each in removals[:1] if recommended.add]
-        return list(
-            dict.fromkeys(
-                [*[recommended] * bool(recommended.add), *replaced, *(removals if not recommended.add else [])]
-            )
-        )[:4]
-
-
-def _facts(cause: Cause) -> list[Fact]:
-    return [*cause.facts, *(fact for each in cause.because if each.role != "passed" for fact in _facts(each))]
+        if (recommended := sum(self.named_in(message), Edit())).add:
+            return list(dict.fromkeys([recommended, *(each + recommended for each in removals[:1])]))
+        return removals[:_REMOVALS]
 
 
 def _can_change(cause: Cause) -> bool:
     """Whether a launch has any say in a blocker. The card, the host and the model are given."""
-    return any(fact.kind in ("flag", "setting", "variable") for fact in cause.facts) or any(
-        map(_can_change, cause.because)
-    )
+    own = any(fact.kind in ("flag", "setting", "variable") for fact in cause.facts)
+    return own or any(map(_can_change, cause.because))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from whyoff.findings.causes import announcement, grounds, reasons
 from whyoff.findings.records import Cause, Finding, Fix, is_off
+from whyoff.launch.command import flag_of, groups
 from whyoff.rehearsal.fixes import Fixes
 from whyoff.rehearsal.inert import inert_flags
 from whyoff.rehearsal.result import Rehearsal
@@ -28,20 +29,25 @@ def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) 
     return Finding(None, "crash", summary, causes, fix or Fix("leave", advice=advice), notes=(message,))
 
 
-def _caution(causes: tuple[Cause, ...]) -> str | None:
-    """The authors' own sentence, if it says that the feature does harm here. On is not always better."""
-    places = [each for cause in causes for each in (cause, *reasons(cause))]
+def _caution(fixes: Fixes, feature: str, fix: Fix) -> str | None:
+    """Why a verified fix may still be a bad trade. On is not always better."""
+    harmless = fixes.candidates.typed(fixes.base.switches[feature] + fixes.candidates.backends)
+    given_up = [
+        flag for flag in map(flag_of, groups(fix.remove)) if flag and flag not in harmless and flag not in fix.add
+    ]
+    if given_up:
+        return f"it gives up what {' and '.join(given_up)} asked for"
+    places = [each for cause in fixes.base.leads(feature) for each in (cause, *reasons(cause))]
     sentences = [
         part for each in places for part in re.split(r"(?<=[.!?]) ", f"{each.logged or ''}. {each.comment or ''}")
     ]
-    return next((each.strip(". ") for each in sentences if _HARM.search(each)), None)
+    return next((f'the authors say "{each.strip(". ")}"' for each in sentences if _HARM.search(each)), None)
 
 
 def _why_leave(fixes: Fixes, feature: str) -> str:
     facts = [fact for cause in fixes.base.leads(feature) for fact in grounds(cause)]
     backends = fixes.candidates.backends
-    flags = {fixes.base.given[name][0] for name in backends if name in fixes.base.given}
-    if any(fact.name in backends or fact.name in flags for fact in facts):
+    if any(fact.name in backends + fixes.candidates.typed(backends) for fact in facts):
         return "it goes with the kernel backend, and a rehearsal cannot show that another one runs on this card"
     if fixes.candidates.for_feature(feature):
         return "no change of flags turned it on in a rehearsal without giving up something else"
@@ -59,7 +65,11 @@ def _loss(fixes: Fixes, feature: str) -> Finding:
         fix = Fix("tune", advice=f"run the engine's tuner on this card to make {'them' if missing[1:] else 'it'}")
     else:
         summary, notes, found = is_off(feature), base.notes(feature), fixes.turning_on(feature)
-        fix = replace(found, caution=_caution(causes)) if found else Fix("leave", advice=_why_leave(fixes, feature))
+        fix = (
+            replace(found, caution=_caution(fixes, feature, found))
+            if found
+            else Fix("leave", advice=_why_leave(fixes, feature))
+        )
     return Finding(feature, "logged" if announcement(causes) else "silent", summary, causes, fix, notes=notes)
 
 

@@ -49,7 +49,7 @@ def _advice(page: Page, finding: Finding) -> None:
         rest = f"; and {len(changes) - 4} more" if len(changes) > 4 else ""
         page.add(f"also changes {'; '.join(changes[:4])}{rest}", _INDENT + 2, 2)
     if fix.caution:
-        page.add(f'measure before you keep it; the authors say "{clipped(fix.caution, 300)}"', _INDENT + 2, 2)
+        page.add(f"measure before you keep it: {clipped(fix.caution, 320)}", _INDENT + 2, 2)
     if warning := _warning_on(finding):
         page.add(f'the authors say, at line {warning.line}: "{clipped(warning.comment or "", 200)}"', _INDENT + 2, 2)
 
@@ -76,7 +76,7 @@ def finding(page: Page, found: Finding, reference: str | None, everything: bool,
     if label == "TUNE":
         _missing_files(page, found, everything)
     else:
-        said = None if found.fix.caution else announcement(causes)
+        said = announcement(causes)
         notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
         for note in notes if label == "CRASH" else ():
             page.add(clipped(note, 900), _INDENT)

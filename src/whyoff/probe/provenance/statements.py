@@ -102,21 +102,18 @@ class Statements:
         node.comment = source(call.file).comment(statement)
         with self.rules.inside_one():
             if isinstance(statement, ast.Assert):
-                failed = replay.recorded(statement.test, call)
-                node.condition, node.because = (
-                    f"not ({text(statement.test)})",
-                    self.operands.deciding(failed) if failed else [],
+                node.condition = f"not ({text(statement.test)})"
+                node.because += (
+                    self.operands.deciding(failed) if (failed := replay.recorded(statement.test, call)) else []
                 )
             elif not isinstance(statement, ast.Raise):
-                tables = [
-                    each for each in walk(getattr(statement, "test", statement)) if isinstance(each, ast.Subscript)
-                ]
-                keys = [
-                    self.operands.operand(key) for each in tables if (key := self.operands.late(each.slice, call, END))
-                ]
-                node.condition, node.because = f"{text(tables[0]) if tables else 'its key'} is missing", keys
-                return node
-            node.because = node.because + self.why_it_ran(statement, call, END)
+                inside = walk(getattr(statement, "test", statement))
+                for table in [each for each in inside if isinstance(each, ast.Subscript)][:1]:
+                    node.condition = f"{text(table)} is missing"
+                    node.because += (
+                        [self.operands.operand(key)] if (key := self.operands.late(table.slice, call, END)) else []
+                    )
+            node.because += self.why_it_ran(statement, call, END)
         return node
 
 
