@@ -49,9 +49,13 @@ def test_an_installed_engine_is_read_and_never_written(tmp_path):
     next(tmp_path.glob("env/lib/*/site-packages")).joinpath("layers.pth").write_text(
         "\n".join([built.root, *built.paths])
     )
+    (site := next(tmp_path.glob("env/lib/*/site-packages"))).joinpath("pynvml.py").write_text("nvmlInit = None")
+    (site / "nvidia_ml_py-13.dist-info").mkdir()
+    (site / "nvidia_ml_py-13.dist-info/METADATA").write_text("Name: nvidia-ml-py\nVersion: 13\n")
     before = sorted(tmp_path.rglob("*"))
     _, report = check(*serve(model("qwen3-30b-a3b"), "--tp", "2"), options=("--python", tmp_path / "env/bin/python"))
     assert (report["subject"]["version"], report["features"]["allreduce-fusion"]["state"]) == ("0.5.10", "on")
+    assert report["features"]["custom-allreduce"]["state"] == "on"  # the simulated NVML answered, not the real one
     _, active = check(
         *serve(model("qwen3-30b-a3b"), "--tp", "2"), options=(), env=os.environ | {"VIRTUAL_ENV": str(tmp_path / "env")}
     )

@@ -63,7 +63,7 @@ def _survey(engine: str, python: str) -> Environment | None:
         raise InputError(f"{python} has {engine} but no torch. With --engine {engine}==VERSION whyoff brings its own.")
     present = {str(canonicalize_name(name)): version for name, version in first["packages"].items() if name}
     # A CPU torch marks a machine that does not serve. The serving host has the GPU-only packages that it lacks.
-    serves = not present.get("torch", "").endswith("+cpu")
+    serves = "triton" in present and not present.get("torch", "").endswith("+cpu")
     pinned = {} if serves else declared(first["requirements"] or [], ".".join(map(str, first["python"])))
     missing = {
         name: pin_of(each) for name, each in pinned.items() if name not in present and packages.is_stood_in(name)

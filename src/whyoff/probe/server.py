@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn, TextIO
 
-from .provenance import loader, trace
+from .provenance import failures, loader, trace
 from .sandbox import files, network
 from .simulation import install as simulation
 
@@ -51,8 +51,12 @@ def _fork(work: Callable[[], object]) -> int:
     if pid == 0:
         try:
             work()
-        except BaseException:
+        except BaseException as error:
             traceback.print_exc()
+            # The controller quotes the last line, and libraries wrap the error that says what is wrong.
+            while error.__cause__:
+                error = error.__cause__
+            print(failures.describe(error), file=sys.stderr, flush=True)
             os._exit(1)
         os._exit(0)
     return pid

@@ -12,7 +12,8 @@ from whyoff.rehearsal.scene import Options, Scene
 
 
 def _report(run: Run) -> Report:
-    run.scene.options.progress("Trying fixes")
+    if run.here.launch.status != "undecided":
+        run.scene.options.progress("Trying fixes")
     findings = losses.ranked(losses.findings(run.fixes), run.reference())
     safe = [each for each in findings if each.fix.verified and not each.fix.caution]
     return Report(

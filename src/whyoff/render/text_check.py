@@ -5,7 +5,7 @@ from collections import Counter
 from whyoff.findings.records import Report
 from whyoff.render import text_parts
 from whyoff.render.page import Page
-from whyoff.render.text_causes import place, shown
+from whyoff.render.text_causes import clipped, place, shown
 
 _FINDINGS, _DIFFERENCES = 5, 4
 
@@ -36,6 +36,17 @@ def _features(page: Page, report: Report) -> None:
     page.gap()
 
 
+def _undecided(page: Page, report: Report) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for name, feature in report.features.items():
+        if feature.state == "unknown":
+            by_reason.setdefault(feature.reason or "", []).append(name)
+    for reason, names in list(by_reason.items())[:2] if not any(each.kind == "crash" for each in report.findings) else ():
+        page.add(f"undecided: {', '.join(names)}", 7, label="?", bold=True)
+        page.add(clipped(reason, 300), 7)
+        page.gap()
+
+
 def _counted(count: int, thing: str, after: str = "") -> str:
     return f"{count} {thing}{'s' if count > 1 else ''}{after}" if count else ""
 
@@ -49,6 +60,8 @@ def render(report: Report, width: int, everything: bool = False) -> str:
     if accepted and not findings:
         page.add("No loss found among the features that could be decided." if states["unknown"] else "No loss found.")
         page.gap()
+    if accepted and not everything:
+        _undecided(page, report)
     hidden = _differences(page, report, everything)
     text_parts.corrected(page, report.corrected_command)
     if accepted and everything:

@@ -117,6 +117,9 @@ class Operands:
             causes = self.statements.rules.behind(setting, value, time)
             into.because += [each for each in causes if each.role == "write" or fact.kind != "flag"]
             return
+        if isinstance(receiver, ModuleType) and (name == "__version__" or receiver.__name__ == "torch.version"):
+            known = getattr(receiver, name, None)
+            into.facts += [Fact("package", f"{receiver.__name__}.{name}", str(known))] if known else []
         if self.settings.describes_model(receiver):
             known = getattr(receiver, name, None) if value is MISSING else value
             into.facts.append(Fact("model", name, known))

@@ -49,7 +49,7 @@ class Pass:
         """
         if not is_a(self.layer, "FusedMoE") or self.reads_tuned_file:
             return None
-        runner = getattr(getattr(self.layer, "scheme", None) or self.layer.quant_method, "runner", None)
+        runner = getattr(vars(self.layer).get("scheme") or self.layer.quant_method, "runner", None)
         name = str((getattr(runner, "runner_backend", None) or defined("get_moe_runner_backend")()).value)
         return None if name in ("auto", "triton") else name
 
@@ -100,7 +100,7 @@ def _distinct(model: Any, class_name: str) -> list[tuple[str, Any]]:
     for name, layer in model.named_modules():
         if is_a(layer, class_name) and getattr(layer, "quant_method", None) is not None:
             shapes = tuple(each.shape for each in layer._parameters.values() if each is not None)
-            kinds.setdefault((type(layer.quant_method), type(getattr(layer, "scheme", None)), shapes), (name, layer))
+            kinds.setdefault((type(layer.quant_method), type(vars(layer).get("scheme")), shapes), (name, layer))
     return list(kinds.values())
 
 

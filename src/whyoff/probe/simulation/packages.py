@@ -18,7 +18,11 @@ libraries: dict[str, Library] = {}
 answers: dict[str, Any] = {}
 """What a stood-in module really has under a dotted name."""
 _versions: dict[str, str] = {}
-_NEEDED_BY_TRANSFORMERS = ("torchvision",)
+_FOR_TRANSFORMERS = re.compile(
+    r"torch|torchvision|tokenizers|sentencepiece|tiktoken|safetensors|numpy|PIL|jinja2|yaml|regex|requests|filelock|tqdm"
+    r"|packaging|psutil|pydantic|google|huggingface_hub|mistral_common|compressed_tensors|gguf|transformers"
+)
+"""The optional packages that transformers is told of. It imports any other that it finds, and configs need none."""
 _OF_TORCH = ("torch._dynamo.", "torch._inductor.", "torch.distributed._symmetric_memory.", "torch.utils.cpp_extension.")
 """These need a GPU to do anything, and take longer to import than the rest of torch."""
 
@@ -94,6 +98,9 @@ def _answer_signatures() -> None:
 def install(setup: dict[str, Any]) -> None:
     _versions.update(setup["packages"], **{setup["engine"]: setup["version"]} if setup["version"][0].isdigit() else {})
     libraries.update({module: Library(folder, setup["code_cache"]) for module, folder in setup["sources"].items()})
+    # torch imports some of them if they are there. The real pynvml would answer for this machine's cards.
+    for name in [name for name in sys.modules if name.partition(".")[0] in setup["stand_ins"]]:
+        del sys.modules[name]
     sys.meta_path.insert(0, _Finder(setup["stand_ins"]))
     real_version, real_find = importlib.metadata.version, importlib.util.find_spec
 
@@ -105,8 +112,11 @@ def install(setup: dict[str, Any]) -> None:
         return real_version(name)
 
     def find_spec(name: str, package: str | None = None) -> Any:
-        # Libraries are not told of the stand-ins, or they would try to use them.
-        hidden = name in setup["stand_ins"] and name not in _NEEDED_BY_TRANSFORMERS and not trace.current(reach=3)
+        asker, top = sys._getframe(1).f_globals.get("__name__", ""), name.partition(".")[0]
+        if asker.partition(".")[0] == "transformers":
+            hidden = not _FOR_TRANSFORMERS.fullmatch(top)
+        else:  # a library that was told of a stand-in would try to use it
+            hidden = top in setup["stand_ins"] and not trace.current(reach=3)
         spec = None if hidden else real_find(name, package)
         trace.note("package", name, "present" if spec else "absent", reach=4)
         return spec
