@@ -41,7 +41,9 @@ def _undecided(page: Page, report: Report) -> None:
     for name, feature in report.features.items():
         if feature.state == "unknown":
             by_reason.setdefault(feature.reason or "", []).append(name)
-    for reason, names in list(by_reason.items())[:2] if not any(each.kind == "crash" for each in report.findings) else ():
+    for reason, names in (
+        list(by_reason.items())[:2] if not any(each.kind == "crash" for each in report.findings) else ()
+    ):
         page.add(f"undecided: {', '.join(names)}", 7, label="?", bold=True)
         page.add(clipped(reason, 300), 7)
         page.gap()

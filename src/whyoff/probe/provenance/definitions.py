@@ -10,7 +10,7 @@ from typing import Any
 from . import replay, trace
 from .replay import Evaluated
 from .rewrite import last_name
-from .source import parent, scope_of, source, walk
+from .source import parent, scope_of, source, statement_of, walk
 from .trace import Call
 from .values import same
 
@@ -129,13 +129,25 @@ def attribute(receiver: Any, name: str, time: int) -> Evaluated | None:
     )
 
 
-def field(record: Any, name: str, call: Call) -> Evaluated | None:
-    """The expression that filled a field, where one of a call's callees built the record and returned it."""
-    for child in call.children:
-        if child.events and child.events[-1][2] is record and (built := result(child)):
-            given = [each.value for each in getattr(built.node, "keywords", []) if each.arg == name]
-            return built._replace(node=given[0], start=built.end - 1, value=getattr(record, name)) if given else None
+def field(record: Any, name: str) -> Evaluated | None:
+    """The expression that filled a field, where a function of the record's own module built and returned it."""
+    file = getattr(sys.modules.get(type(record).__module__), "__file__", "")
+    for call in trace.calls_in.get(file, []):
+        built = result(call) if call.events and call.events[-1][2] is record else None
+        for keyword in getattr(built.node, "keywords", []) if built else []:
+            if built and keyword.arg == name:
+                return built._replace(node=keyword.value, value=getattr(record, name))
     return None
+
+
+def cut_short(assigned: Evaluated) -> list[Evaluated]:
+    """The `except` clauses that ran in place of another assignment to the same name, as after a failed import."""
+    statement, call = statement_of(assigned.node), assigned.call
+    if not isinstance(assigned.node, ast.Constant) or not isinstance(statement, ast.Assign):
+        return []
+    others = source(call.file).assignments(ast.unparse(statement.targets[0]))
+    attempts = [parent(each) for each in others if isinstance(parent(each), ast.Try) and each in parent(each).body]
+    return [caught for each in attempts for clause in each.handlers if (caught := replay.recorded(clause, call))]
 
 
 def _unwrapped(function: Any) -> tuple[CodeType | None, dict[str, Any]]:

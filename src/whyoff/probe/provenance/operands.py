@@ -135,7 +135,7 @@ class Operands:
             into.because += self.returned(call)
         elif assigned := definitions.attribute(receiver, name, max(time, at.end)):
             into.because.append(self.assignment(assigned))
-        elif filled := definitions.field(receiver, name, at.home[0]) if fields(receiver) else None:
+        elif filled := definitions.field(receiver, name) if fields(receiver) else None:
             self.follow(filled, into)
         elif not self.settings.describes_model(receiver):
             self._inputs(receiver_node, at, into)
@@ -176,6 +176,7 @@ class Operands:
             node.comment = source(file).comment(statement)
             self.follow(value, node)
             reasons = self.statements.why_it_ran(statement, value.call, value.end, climb=0)
+            reasons += map(self.statements.caught, definitions.cut_short(value))
             node.because += [each for each in reasons if each.role != "passed" and (each.facts or each.because)]
         return self.known[key]
 

@@ -14,7 +14,7 @@ from .trace import Call
 
 END = 1 << 62
 MISSING: Any = object()
-_GETTER = re.compile(r"_?(get|is|has|use|uses|should|supports?)_\w+|\w+_(of|view)|getattr|type|get")
+_GETTER = re.compile(r"_?(get|current|is|has|use|uses|should|supports?)_\w+|\w+_(of|view)|getattr|type|get")
 
 
 class Evaluated(NamedTuple):

@@ -40,7 +40,7 @@ class Statements:
             if isinstance(outer, ast.If) and inner is not outer.test:
                 nodes += self._branch(outer, inner in outer.body, call, time, _has_operand(nodes))
             elif isinstance(outer, ast.ExceptHandler) and (caught := replay.recorded(outer, call, time)):
-                nodes.append(_caught(caught))
+                nodes.append(self.caught(caught))
             for guard in flow.guards_before(inner):
                 if test := replay.recorded(guard.test, call, time):
                     nodes += [self._annotated(each, guard, call) for each in self.operands.deciding(test, "passed")]
@@ -96,6 +96,18 @@ class Statements:
             for each in self.operands.deciding(test)
         ]
 
+    @staticmethod
+    def caught(caught: Evaluated) -> Node:
+        error, handler = caught.value, caught.node
+        node = Node(
+            caught.call.file, handler.lineno, "operand", f"except {text(handler.type) if handler.type else ''}", error
+        )
+        if trace.is_simulated(error):
+            node.facts.append(Fact("stand-in", f"a call that failed with {failures.describe(error)}", "to work"))
+        elif isinstance(error, ImportError):
+            node.facts.append(Fact("package", error.name or str(error), "absent"))
+        return node
+
     def raised(self, call: Call, statement: Any) -> Node:
         """A `raise`, an `assert` or a look-up in a table without the key. Its first operand is what set it off."""
         node = Node(call.file, statement.lineno, "raise", flow.condition_of(statement), statement=text(statement, 200))
@@ -126,15 +138,3 @@ def _tells_from_above(node: Node, conditional: bool) -> bool:
     if node.role == "passed":
         return any(fact.kind in ("setting", "variable") for fact in node.facts)
     return not conditional or truth(node.value)
-
-
-def _caught(caught: Evaluated) -> Node:
-    error, handler = caught.value, caught.node
-    node = Node(
-        caught.call.file, handler.lineno, "operand", f"except {text(handler.type) if handler.type else ''}", error
-    )
-    if trace.is_simulated(error):
-        node.facts.append(Fact("stand-in", f"a call that failed with {failures.describe(error)}", "to work"))
-    elif isinstance(error, ImportError):
-        node.facts.append(Fact("package", error.name or str(error), "absent"))
-    return node

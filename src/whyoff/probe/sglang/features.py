@@ -212,7 +212,7 @@ def _never_built(reader: Reader, start: Call) -> Verdict:
 
 def attention(reader: Reader) -> Verdict:
     for step, error in progress.errors:
-        if "attention" in step and failures.raising_statement(error):
+        if "attention" in step and not trace.is_simulated(error):
             return Verdict(
                 "unknown",
                 reader.setting_causes("attention-backend"),

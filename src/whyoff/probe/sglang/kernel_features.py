@@ -154,7 +154,7 @@ def shared_experts(reader: Reader, passes: list[Pass]) -> Verdict:
     if not any("shared_expert" in name for name, _ in reader.model.named_modules()):  # type: ignore[union-attr]
         return Verdict("n/a", reason="the model has no shared experts")
     if not any(each.grounds() for each in causes):
-        return Verdict("n/a", reason=f"{type(reader.model).__name__} has no code to fuse them")
+        return Verdict("n/a", reason=f"nothing that {type(reader.model).__name__} runs here could fuse them")
     return Verdict("off", causes)
 
 

@@ -54,7 +54,7 @@ _DO_NOTHING = re.compile(
     r"|_maybe_compile_deep_gemm_one_type_all|(maybe_)?init_(shared_)?mooncake_transfer_engine"
 )
 _STOOD_IN = re.compile(
-    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension"
+    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension|get_nccl_mem_pool"
     r"|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|compute_initial_expert_location_metadata|make_cpp_args"
 )
 
