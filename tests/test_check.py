@@ -191,6 +191,14 @@ def test_the_authors_warning_keeps_a_fix_out_of_the_corrected_command():
     assert "regresses prefill" in fix.caution
 
 
+def test_a_decision_that_travels_in_a_record_is_followed():
+    found = finding(check("b200", "deepseek-v3-fp8", "--tp 8", release="1.0.1", vs="none"), "shared-experts-fusion")
+    assert (found.causes[0].setting, facts(found.causes[0])["gpu", "compute capability"]) == (
+        "disable_shared_experts_fusion",
+        "10.0",
+    )
+
+
 @pytest.mark.parametrize("release", ["0.5.9", "0.5.11", "0.5.16", "0.5.23", "1.0.1"])
 def test_each_release_decides_every_feature(release):
     report = check("rtx-pro-6000", "deepseek-v3-fp8", "--tp-size 8", release=release)

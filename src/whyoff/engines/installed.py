@@ -26,7 +26,7 @@ for each in importlib.metadata.distributions():
     versions.setdefault(each.metadata["Name"] or "", each.version)
 requirements = next((each.requires for each in importlib.metadata.distributions(name=sys.argv[1])), None)
 print(json.dumps({"python": sys.version_info[:3], "paths": sys.path, "packages": versions, "requirements": requirements,
-                  "folders": {module: folder(module) for module in sys.argv[1:]}}))
+                  "executable": sys.executable, "folders": {module: folder(module) for module in sys.argv[1:]}}))
 """
 
 
@@ -79,7 +79,7 @@ def _survey(engine: str, python: str) -> Environment | None:
         engine,
         present.get(engine, "checkout"),
         str(Path(first["folders"][engine]).parent),
-        os.path.abspath(shutil.which(python) or python),
+        first["executable"],
         [path for path in first["paths"] if os.path.isdir(path)],
         present | missing,
         sorted({*folders, *(module for name in missing for module in packages.modules_of(name))}),

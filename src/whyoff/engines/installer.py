@@ -112,8 +112,14 @@ class Installer:
         for python in json.loads(self._run(["python", "list", "--only-installed", "--output-format=json"])):
             minor = (python["version_parts"]["major"], python["version_parts"]["minor"])
             if python["implementation"] == "cpython" and python["variant"] == "default" and minor >= (3, 10):
-                found.setdefault(minor, (python["version"], python["path"]))
+                found[minor] = found.get(minor) or (python["version"], _behind_shim(python["path"]))
         return dict(found.values())
+
+
+def _behind_shim(python: str) -> str:
+    """A version manager's shim picks its interpreter by the current folder and the home, and a rehearsal moves those."""
+    ask = "import os, sys; print(os.path.realpath(sys.executable))"
+    return subprocess.run([python, "-Ic", ask], capture_output=True, text=True).stdout.strip() or python
 
 
 def _exists(place: str) -> bool:

@@ -38,9 +38,7 @@ class Probe:
             "PATH": os.environ.get("PATH", os.defpath),
             "USER": "whyoff",
         }
-        variables |= {
-            name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION") if name in os.environ
-        }
+        variables |= {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]} if "LD_LIBRARY_PATH" in os.environ else {}
         variables |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
         # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
         options = [

@@ -51,6 +51,8 @@ def _why_leave(fixes: Fixes, feature: str) -> str:
         return "it goes with the kernel backend, and a rehearsal cannot show that another one runs on this card"
     if fixes.candidates.for_feature(feature):
         return "no change of flags turned it on in a rehearsal without giving up something else"
+    if not facts:
+        return "its cause could not be followed past this line"
     kinds = {fact.kind for fact in facts}
     return "no flag opens it" + (" on this card" if "gpu" in kinds else " on this host" if "host" in kinds else "")
 

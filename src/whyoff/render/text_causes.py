@@ -41,7 +41,9 @@ def _main_facts(cause: Cause) -> list[Fact]:
     """The card, the host, the model and the user's own flags come before what only the engine knows of."""
     facts = [each for each in grounds(cause) if each.kind != "file" and each.name != "--model-path"]
     outer = [each for each in facts if each.kind != "setting" and not (each.kind == "variable" and each.value is None)]
-    return (outer or facts)[:2]
+    chosen = sorted(outer or facts, key=lambda each: each.kind == "package")
+    # The nearest fact, and then if possible one of another kind.
+    return chosen[:1] + sorted(chosen[1:], key=lambda each: each.kind in (chosen[0].kind, "package"))[:1]
 
 
 def _operand(cause: Cause, limit: int) -> str:

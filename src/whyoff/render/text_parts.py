@@ -76,7 +76,7 @@ def finding(page: Page, found: Finding, reference: str | None, everything: bool,
     if label == "TUNE":
         _missing_files(page, found, everything)
     else:
-        said = announcement(causes)
+        said = None if "authors" in (found.fix.caution or "") else announcement(causes)
         notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
         for note in notes if label == "CRASH" else ():
             page.add(clipped(note, 900), _INDENT)

@@ -130,14 +130,20 @@ def attribute(receiver: Any, name: str, time: int) -> Evaluated | None:
 
 
 def field(record: Any, name: str) -> Evaluated | None:
-    """The expression that filled a field, where a function of the record's own module built and returned it."""
-    file = getattr(sys.modules.get(type(record).__module__), "__file__", "")
-    for call in trace.calls_in.get(file, []):
-        built = result(call) if call.events and call.events[-1][2] is record else None
-        for keyword in getattr(built.node, "keywords", []) if built else []:
-            if built and keyword.arg == name:
+    """The expression that filled a field, where a function built the record and returned it."""
+    for built in filter(None, map(result, _calls_by_last_value().get(id(record), [])[:3])):
+        for keyword in getattr(built.node, "keywords", []):
+            if keyword.arg == name:
                 return built._replace(node=keyword.value, value=getattr(record, name))
     return None
+
+
+@functools.cache
+def _calls_by_last_value() -> dict[int, list[Call]]:
+    found: dict[int, list[Call]] = {}
+    for call in (each for each in trace.calls.values() if each.events):
+        found.setdefault(id(call.events[-1][2]), []).append(call)
+    return {key: sorted(calls, key=lambda call: call.events[-1][0]) for key, calls in found.items()}
 
 
 def cut_short(assigned: Evaluated) -> list[Evaluated]:

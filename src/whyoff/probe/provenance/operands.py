@@ -111,6 +111,11 @@ class Operands:
 
     def _attribute(self, receiver_node: Any, name: str, value: Any, at: Evaluated, into: Node) -> None:
         receiver, time = replay.peek(receiver_node, at.call), at.home[1]
+        if receiver is MISSING and isinstance(receiver_node, ast.Call):  # it cannot be asked again, but it was seen
+            made = [
+                definitions.result(call) for call in at.calls() if call.code.co_name == last_name(receiver_node.func)
+            ]
+            receiver = next((each.value for each in made if each), MISSING)
         if setting := self.settings.read_by(receiver, name, receiver_node):
             value = self.settings.value_at(setting, time) if value is MISSING else value
             into.facts.append(fact := self.settings.fact(setting, None if value is MISSING else value))

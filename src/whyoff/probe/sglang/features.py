@@ -10,6 +10,7 @@ from ..provenance.replay import END, MISSING, Evaluated
 from ..provenance.source import children, source, statement_of, walk
 from ..provenance.statements import Statements
 from ..provenance.trace import Call
+from ..provenance.values import truth
 from ..simulation.stand_in import Kernel
 from ..verdict import Verdict
 from .layers import BATCH
@@ -67,9 +68,13 @@ class Reader:
 
     def gate(self, function: Any, *arguments: Any) -> Verdict:
         """Ask one of the engine's yes-or-no functions."""
-        answer = function(*arguments)
+        function(*arguments)
         code = getattr(function, "__wrapped__", function).__code__
-        call = replay.runs_of(code.co_filename, code.co_name, code.co_firstlineno)[-1]
+        return self.answer(replay.runs_of(code.co_filename, code.co_name, code.co_firstlineno)[-1])
+
+    def answer(self, call: Call) -> Verdict:
+        """What a yes-or-no function said."""
+        answer = truth(call.events[-1][2])
         causes = self.operands.returned(call, with_passed=True)
         return Verdict("on" if answer else "off", [each for each in causes if answer or each.role != "passed"])
 

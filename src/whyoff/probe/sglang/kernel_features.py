@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from ..provenance import failures, replay
+from ..provenance import definitions, failures, replay
 from ..provenance.node import Node, relative
 from ..provenance.source import source, text
 from ..provenance.trace import Fact
@@ -14,7 +14,6 @@ from ..simulation.stand_in import Kernel
 from ..verdict import Verdict
 from .features import Reader
 from .layers import Pass
-from .startup import defined
 
 _NO_EXPERTS = Verdict("n/a", reason="the model has no MoE layer")
 _SUM_FUSION = "FUSE_SUM_ALL_REDUCE"
@@ -153,7 +152,8 @@ def shared_experts(reader: Reader, passes: list[Pass]) -> Verdict:
         return Verdict("on", causes)
     if not any("shared_expert" in name for name, _ in reader.model.named_modules()):  # type: ignore[union-attr]
         return Verdict("n/a", reason="the model has no shared experts")
-    if not any(each.grounds() for each in causes):
+    decides = any(re.search("fused_shared_experts|shared_experts_fusion", name) for name in dir(type(reader.model)))
+    if not decides and not any(each.grounds() for each in causes):
         return Verdict("n/a", reason=f"nothing that {type(reader.model).__name__} runs here could fuse them")
     return Verdict("off", causes)
 
@@ -166,12 +166,10 @@ def tunable(passes: list[Pass]) -> list[Kernel]:
 
 
 def autotune(reader: Reader, passes: list[Pass]) -> Verdict:
-    method = getattr(type(reader.runner), "_should_run_flashinfer_autotune", None) or defined(
-        "should_run_flashinfer_autotune"
-    )
-    if method is None:
-        return reader.unknown("no function that gates it was found in this release")
-    verdict = reader.gate(method, reader.runner)
+    asked = list(replay.calls_named("_?should_run_flashinfer_autotune", "/model_executor/"))
+    if not asked or definitions.result(asked[0]) is None:
+        return reader.unknown()
+    verdict = reader.answer(asked[0])
     unseen = [each for each in passes if not each.gemm and (each.named_backend or "").startswith("flashinfer")]
     if verdict.state == "on" or tunable(passes) or unseen:
         return Verdict(verdict.state, verdict.causes, "flashinfer" if verdict.state == "on" else None)

@@ -50,11 +50,11 @@ _SKIPPED_STEP = re.compile(r"\w*(watch_?dog|cublas|flashinfer_autotune|prewarm|w
 _GRAPH_RUNNERS = {"decode": r"(Decode)?CudaGraphRunner", "prefill": r"(Piecewise|Breakable|Prefill)CudaGraphRunner"}
 _DO_NOTHING = re.compile(
     r"kill_itself_when_parent_died|set_gpu_proc_affinity|get_numa_node_if_available|set_random_seed|load_plugins"
-    r"|import_processors|maybe_flashinfer_autotune_\w+|prewarm_\w+|reserve_rope_cache_for_long_sequences"
+    r"|process_tracing_init|trace_set_thread_info|import_processors|maybe_flashinfer_autotune_\w+|prewarm_\w+|reserve_rope_cache_for_long_sequences"
     r"|_maybe_compile_deep_gemm_one_type_all|(maybe_)?init_(shared_)?mooncake_transfer_engine"
 )
 _STOOD_IN = re.compile(
-    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension|get_nccl_mem_pool"
+    r"get_tokenizer|get_processor|get_mm_processor|get_zmq_socket|MessageQueue|load_rust_extension|SymmetricMemoryContext"
     r"|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|compute_initial_expert_location_metadata|make_cpp_args"
 )
 

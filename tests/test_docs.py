@@ -1,0 +1,44 @@
+"""What the README and the docs show is what the product does."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from conftest import whyoff
+
+from whyoff.findings.records import FEATURES
+from whyoff.render.json import schema
+
+ROOT = Path(__file__).parent.parent
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.engine
+def test_the_readme_shows_real_output(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    command, shown = block("README.md", "console").replace("\\\n", "").split("\n", 1)
+    printed = whyoff(*shlex.split(command)[2:], cwd=ROOT).stdout
+    parts = [part.strip() for part in shown.split("[…]")]
+    assert [part for part in parts if part not in printed] == []
+
+
+@pytest.mark.engine
+def test_the_python_example_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(block("docs/json.md", "python"))
+    assert "('--enforce-piecewise-cuda-graph',)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["check", "why"])
+def test_the_published_schema_is_current(command):
+    """Refresh with `whyoff schema COMMAND > docs/schema/COMMAND.json`."""
+    assert json.loads((ROOT / f"docs/schema/{command}.json").read_text()) == json.loads(schema(command))
+
+
+def test_every_feature_is_documented():
+    assert [name for name in FEATURES if f"`{name}`" not in (ROOT / "docs/check.md").read_text()] == []
