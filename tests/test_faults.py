@@ -64,7 +64,7 @@ def checkout(tmp_path_factory):
     edit(srt / "server_args.py", "self._handle_page_size()", call.format("arguments") + "self._handle_page_size()")
     edit(srt / "model_executor/model_runner.py", "self.load_model()", call.format("model") + "self.load_model()")
     yield root
-    shutil.rmtree(cache.folder("code") / cache.digest(str(root / "python")), ignore_errors=True)
+    cache.clear(cache.digest(str(root / "python")))
 
 
 def command(checkout, *variables, flags=(), options=()):

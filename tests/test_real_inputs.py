@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import zipfile
 from pathlib import Path
@@ -39,7 +38,7 @@ def test_a_wheel(tmp_path):
         assert report["features"]["attention-backend"]["runs"] == "fa3"
     finally:
         unpacked = locate("sglang", str(wheel), None, print).root
-        shutil.rmtree(cache.folder("code") / cache.digest(unpacked))
+        cache.clear(cache.digest(unpacked))
         cache.clear(Path(unpacked).name)
 
 

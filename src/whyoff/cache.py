@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,6 +91,13 @@ def write(path: Path, content: bytes) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as partial:
         partial.write(content)
     os.replace(partial.name, path)
+
+
+def keep_newest(kind: str, count: int) -> None:
+    """For a kind whose entries are files."""
+    with suppress(FileNotFoundError):  # another process is doing the same
+        for file in sorted(folder(kind).glob("[!.]*"), key=lambda each: each.stat().st_mtime)[:-count]:
+            file.unlink()
 
 
 def _size(path: Path) -> int:

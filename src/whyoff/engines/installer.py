@@ -117,7 +117,7 @@ class Installer:
 
 
 def _behind_shim(python: str) -> str:
-    """A version manager's shim picks its interpreter by the current folder and the home, and a rehearsal moves those."""
+    """A version manager's shim picks its interpreter by the current folder and the home, which differ in a run."""
     ask = "import os, sys; print(os.path.realpath(sys.executable))"
     return subprocess.run([python, "-Ic", ask], capture_output=True, text=True).stdout.strip() or python
 

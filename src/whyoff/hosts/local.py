@@ -23,34 +23,22 @@ class ProbeLost(Exception):
     """The probe ended or fell silent. The message says how."""
 
 
+def _variables(home: Path) -> dict[str, str]:
+    """Only the search paths of our own environment are passed on, so no token in it reaches the engine or the cache."""
+    paths = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    quiet = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+    return paths | quiet | {"HOME": str(home), "TMPDIR": str(home), "USER": "whyoff"}
+
+
 class Probe:
     def __init__(self, environment: Environment, scratch: Path, timeout: int, debug: bool = False) -> None:
         self.patience = 2 * timeout + 60
         self.errors = scratch / "probe.log"
-        code = cache.folder("code") / cache.digest(environment.root)
+        code = cache.folder("code") / f"{environment.engine}-{environment.version}-{cache.digest(environment.root)}"
         code.mkdir(exist_ok=True)
-        home = scratch / "home"
-        home.mkdir()
-        # Nothing of our own environment is passed on, so no token in it can reach the engine or the cache.
-        variables = {
-            "HOME": str(home),
-            "TMPDIR": str(home),
-            "PATH": os.environ.get("PATH", os.defpath),
-            "USER": "whyoff",
-        }
-        variables |= {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]} if "LD_LIBRARY_PATH" in os.environ else {}
-        variables |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+        (scratch / "home").mkdir()
         # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
-        options = [
-            "-S",
-            "-s",
-            "-X",
-            "utf8",
-            "-X",
-            f"pycache_prefix={cache.folder('code') / 'bytecode'}",
-            "-W",
-            "ignore",
-        ]
+        options = ["-S", "-Xutf8", f"-Xpycache_prefix={cache.folder('code') / 'bytecode'}", "-Wignore"]
         lifeline, self.lifeline = os.pipe()
         with self.errors.open("wb") as errors:
             self.process = subprocess.Popen(
@@ -58,7 +46,7 @@ class Probe:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if debug else errors,
-                env=variables,
+                env=_variables(scratch / "home"),
                 pass_fds=[lifeline],
                 start_new_session=True,
             )

@@ -64,5 +64,9 @@ class Rehearsal(msgspec.Struct, frozen=True):
 
     def notes(self, feature: str) -> tuple[str, ...]:
         """What else is worth knowing about a feature that is off."""
-        of_files = [each.note for each in self.kernel_configs if each.feature == feature and each.optional]
-        return tuple(filter(None, [self.features[feature].reason if self.state(feature) == "off" else None, *of_files]))
+        found, own = self.features[feature], self.switches.get(feature, [])
+        notes = [found.reason] if found.state == "off" else []
+        if found.state == "off" and len(own) == 1 and own[0].startswith("disable") and self.values[own[0]] is False:
+            notes.append(f"its setting says otherwise: {own[0]} = False")
+        notes += [each.note for each in self.kernel_configs if each.feature == feature and each.optional]
+        return tuple(filter(None, notes))

@@ -27,6 +27,7 @@ from whyoff.rehearsal.stage import Stage
 _INHERITED = re.compile(r"(SGLANG|SGL|FLASHINFER)_\w+")
 _IMAGE_CUDNN = "9.16.0"
 """The engines' images replace an older cuDNN that torch pins with this one."""
+_ANSWERS_KEPT = 200
 Answer = TypeVar("Answer")
 
 
@@ -133,4 +134,5 @@ class Scene:
         answer, whole = find()
         if whole:
             cache.write(stored, msgspec.json.encode(answer))
+            cache.keep_newest("results", _ANSWERS_KEPT)
         return answer

@@ -70,10 +70,11 @@ def render(report: Report, width: int, everything: bool = False) -> str:
         _features(page, report)
     text_parts.assumptions(page, report.assumptions, everything)
     if accepted:
+        unshown = [each.feature or each.kind for each in report.findings[len(findings) :]]
         counts = [
             _counted(states["on"], "feature", " on"),
             f"{states['unknown']} undecided" if states["unknown"] else "",
-            _counted(len(report.findings) - len(findings), "more finding"),
+            _counted(len(unshown), "more finding", f" ({', '.join(unshown)})"),
             _counted(hidden, "more difference"),
         ]
         page.add(" · ".join(filter(None, counts)) + ("" if everything else " (--all shows them)"), dim=True)
