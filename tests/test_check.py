@@ -228,6 +228,19 @@ def test_why_follows_a_nested_setting_of_a_release_that_declares_them():
     assert facts(setting.causes[0])["flag", "--attention-backend"] == "torch_native"
 
 
+def test_why_takes_a_flag_that_the_parser_stores_under_another_name():
+    words = launch("llama-3.1-8b", "--tensor-parallel-size 2")
+    ((name, setting),) = whyoff.why(
+        "--tp", words, whyoff.Options(engine="0.5.10", gpu="h100", vs="none")
+    ).settings.items()
+    assert (name, setting.value, setting.given) == ("tp_size", 2, True)
+
+
+def test_a_chosen_backend_is_followed_to_the_card():
+    feature = check("rtx-pro-6000", "qwen3.5-122b-a10b-fp8", "--tp-size 4").features["attention-backend"]
+    assert (feature.runs, facts(feature.causes[0])["gpu", "compute capability"]) == ("flashinfer", "12.0")
+
+
 def test_why_lists_near_names():
     with pytest.raises(whyoff.InputError, match="nearest are page_size"):
         whyoff.why("pagesize", launch("llama-3.1-8b"), whyoff.Options(engine="0.5.10", gpu="h100", vs="none"))

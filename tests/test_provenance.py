@@ -161,3 +161,9 @@ def test_a_verdict_is_unknown_if_a_stand_in_alone_decides_it(run, condition, sta
 def test_a_site_names_its_span(line, column, lines, end):
     node = ast.Name(id="x", lineno=line, col_offset=column, end_lineno=line + lines, end_col_offset=end)
     assert rewrite.span_of(rewrite.site_of(node)) == ((line, column), (line + lines, end))
+
+
+def test_a_default_is_explained_by_the_assignment_that_did_not_replace_it(run):
+    source = "def resolve(args, card):\n    fused = False\n    if card() == 9:\n        fused = True\n    return fused"
+    statements, call, _ = run(source, card(12))
+    assert statements.operands.returned(call)[0].grounds() == [("gpu", "major", 12)]

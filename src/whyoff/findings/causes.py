@@ -1,5 +1,6 @@
 """Ways to walk a tree of causes."""
 
+import re
 from collections.abc import Container, Iterable, Iterator
 
 from whyoff.findings.records import Cause, Fact
@@ -44,6 +45,15 @@ def _first_rules(cause: Cause) -> list[Cause]:
     return [rule for each in reasons(cause) for rule in ([each] if each.setting else _first_rules(each))]
 
 
+def _behind_assignments(cause: Cause) -> Cause:
+    """An assignment that rests on one thing only hands its value on."""
+    while not cause.facts and len(reasons(cause)) == 1 and re.match(r"[\w.]+ = ", cause.condition):
+        if (inner := reasons(cause)[0]).role != "operand":
+            break
+        cause = inner
+    return cause
+
+
 def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
     """The places worth naming first. A test of one of a feature's `own` settings only passes a decision on; the rule
     that set it made it."""
@@ -56,7 +66,7 @@ def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
             each for each in rules if any(fact.kind in ("gpu", "host", "model", "flag") for fact in grounds(each))
         ]
         announced = [each for each in _operands(cause) if each.logged]
-        found += writes or missed or announced[-1:] or [cause]
+        found += writes or missed or announced[-1:] or [_behind_assignments(cause)]
     return unique(found)
 
 

@@ -1,7 +1,7 @@
 """Watches an engine's argument parser: which flags it has, which the launch gave, and what it objected to."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NoReturn
 
 from .provenance.settings import Given
@@ -13,7 +13,8 @@ class Rejected(BaseException):
 
 
 class CommandLine:
-    def __init__(self) -> None:
+    def __init__(self, settings: Collection[str]) -> None:
+        self.settings = settings
         self.parser: argparse.ArgumentParser | None = None
         self.words: list[str] = []
         self.parsed: dict[str, Any] = {}
@@ -22,7 +23,8 @@ class CommandLine:
         def parse_args(parser: argparse.ArgumentParser, words: Any = None, namespace: Any = None) -> Any:
             self.parser, self.words = parser, list(words or [])
             parsed = parse(parser, words, namespace)
-            self.parsed = dict(vars(parsed))
+            filled = {action.dest: self._filled_by(action) for action in self._actions().values()}
+            self.parsed = {filled.get(name, name): value for name, value in vars(parsed).items()}
             return parsed
 
         def error(parser: argparse.ArgumentParser, message: str) -> NoReturn:
@@ -34,15 +36,18 @@ class CommandLine:
     def _actions(self) -> dict[str, argparse.Action]:
         return self.parser._option_string_actions if self.parser else {}
 
+    def _filled_by(self, action: argparse.Action) -> str:
+        """A flag's value may be stored under its long name, and copied to the setting that its short name spells."""
+        spellings = [action.dest, *(flag.lstrip("-").replace("-", "_") for flag in action.option_strings)]
+        return next((each for each in spellings if each in self.settings), action.dest)
+
     def _setting_of(self, flag: str) -> str | None:
         """argparse also takes any unambiguous start of a flag."""
         actions = self._actions()
         meant = (
-            {actions[flag].dest}
-            if flag in actions
-            else {each.dest for name, each in actions.items() if name.startswith(flag)}
+            [actions[flag]] if flag in actions else [each for name, each in actions.items() if name.startswith(flag)]
         )
-        return meant.pop() if len(meant) == 1 else None
+        return self._filled_by(meant[0]) if len({each.dest for each in meant}) == 1 else None
 
     def given(self) -> dict[str, Given]:
         """By setting, each flag as it was typed."""
@@ -61,7 +66,7 @@ class CommandLine:
         """By flag: the setting that it fills, whether it takes a value, and whether the engine still recommends it."""
         return {
             flag: {
-                "setting": action.dest,
+                "setting": self._filled_by(action),
                 "takes_value": action.nargs not in (0, "?"),
                 "choices": plain(list(action.choices or ())),
                 "default": plain(action.default, action.dest),

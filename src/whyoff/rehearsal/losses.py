@@ -25,7 +25,8 @@ def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) 
     near = [match for flag in unknown for match in difflib.get_close_matches(flag, current, n=2, cutoff=0.8)]
     # Dropping a misspelt flag would start the server and lose what the user meant by it.
     fix = None if near else fixes.starting(message, causes)
-    advice = f"this release has {', '.join(near)}" if near else "change the launch as the engine's words say"
+    advice = "change the launch as the engine's words say" if "--" in message else "no flag was found that avoids it"
+    advice = f"this release has {', '.join(near)}" if near else advice
     return Finding(None, "crash", summary, causes, fix or Fix("leave", advice=advice), notes=(message,))
 
 
@@ -47,6 +48,8 @@ def _caution(fixes: Fixes, feature: str, fix: Fix) -> str | None:
 def _why_leave(fixes: Fixes, feature: str) -> str:
     facts = [fact for cause in fixes.base.leads(feature) for fact in grounds(cause)]
     backends = fixes.candidates.backends
+    if (fixes.base.crash or fixes.base.stumbles) and fixes.candidates.for_feature(feature):
+        return "no fix could be verified, since start-up does not finish"
     if any(fact.name in backends + fixes.candidates.typed(backends) for fact in facts):
         return "it goes with the kernel backend, and a rehearsal cannot show that another one runs on this card"
     if fixes.candidates.for_feature(feature):

@@ -66,7 +66,8 @@ class Rehearsal(msgspec.Struct, frozen=True):
         """What else is worth knowing about a feature that is off."""
         found, own = self.features[feature], self.switches.get(feature, [])
         notes = [found.reason] if found.state == "off" else []
-        if found.state == "off" and len(own) == 1 and own[0].startswith("disable") and self.values[own[0]] is False:
+        unopposed = len(own) == 1 and own[0].startswith("disable") and self.values[own[0]] is False
+        if found.state == "off" and unopposed and not any(each.setting for each in self.leads(feature)):
             notes.append(f"its setting says otherwise: {own[0]} = False")
         notes += [each.note for each in self.kernel_configs if each.feature == feature and each.optional]
         return tuple(filter(None, notes))

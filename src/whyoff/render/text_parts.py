@@ -65,9 +65,7 @@ def _missing_files(page: Page, finding: Finding, everything: bool) -> None:
 
 def finding(page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True) -> None:
     label = {"crash": "CRASH", "inert-flag": "INERT"}.get(found.kind, found.fix.action.upper())
-    asked_for = all(
-        cause.role == "operand" and any(fact.kind == "flag" for fact in cause.facts) for cause in found.causes
-    )
+    asked_for = any(word.startswith("--disable") for word in found.fix.remove)
     title = found.summary + (", silently" if found.kind == "silent" and not asked_for else "")
     if found.reference_has_it:
         title += f"; {reference} has a tuned file" if label == "TUNE" else f"; {reference} gets it"

@@ -146,14 +146,22 @@ def _calls_by_last_value() -> dict[int, list[Call]]:
     return {key: sorted(calls, key=lambda call: call.events[-1][0]) for key, calls in found.items()}
 
 
-def cut_short(assigned: Evaluated) -> list[Evaluated]:
-    """The `except` clauses that ran in place of another assignment to the same name, as after a failed import."""
+def never_replaced(assigned: Evaluated) -> list[Any]:
+    """For a default such as `found = False`, the later assignments to the same name that did not run."""
     statement, call = statement_of(assigned.node), assigned.call
     if not isinstance(assigned.node, ast.Constant) or not isinstance(statement, ast.Assign):
         return []
     others = source(call.file).assignments(ast.unparse(statement.targets[0]))
-    attempts = [parent(each) for each in others if isinstance(parent(each), ast.Try) and each in parent(each).body]
-    return [caught for each in attempts for clause in each.handlers if (caught := replay.recorded(clause, call))]
+    later = [each for each in others if scope_of(each) is scope_of(statement) and each.lineno > statement.lineno]
+    return [each for each in later if each.value and not replay.recorded(each.value, call)]
+
+
+def failed_attempts(assigned: Evaluated) -> list[Evaluated]:
+    """The `except` clauses that ran in place of such an assignment, as after a failed import."""
+    attempts = [parent(each) for each in never_replaced(assigned) if isinstance(parent(each), ast.Try)]
+    return [
+        caught for each in attempts for clause in each.handlers if (caught := replay.recorded(clause, assigned.call))
+    ]
 
 
 def _unwrapped(function: Any) -> tuple[CodeType | None, dict[str, Any]]:

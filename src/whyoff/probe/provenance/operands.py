@@ -125,6 +125,15 @@ class Operands:
         if isinstance(receiver, ModuleType) and (name == "__version__" or receiver.__name__ == "torch.version"):
             known = getattr(receiver, name, None)
             into.facts += [Fact("package", f"{receiver.__name__}.{name}", str(known))] if known else []
+        if name == "world_size" and hasattr(receiver, "ranks"):
+            into.facts.append(
+                Fact(
+                    "host",
+                    f"ranks in the {getattr(receiver, 'unique_name', '').partition(':')[0]} group",
+                    receiver.world_size,
+                )
+            )
+            return
         if self.settings.describes_model(receiver):
             known = getattr(receiver, name, None) if value is MISSING else value
             into.facts.append(Fact("model", name, known))
@@ -181,7 +190,13 @@ class Operands:
             node.comment = source(file).comment(statement)
             self.follow(value, node)
             reasons = self.statements.why_it_ran(statement, value.call, value.end, climb=0)
-            reasons += map(self.statements.caught, definitions.cut_short(value))
+            reasons += map(self.statements.caught, definitions.failed_attempts(value))
+            if not any(each.role == "operand" for each in reasons) and self.depth < _DEEPEST:
+                reasons = [
+                    each
+                    for other in definitions.never_replaced(value)
+                    for each in self.statements.blockers(other, value.call)
+                ]
             node.because += [each for each in reasons if each.role != "passed" and (each.facts or each.because)]
         return self.known[key]
 
@@ -199,6 +214,12 @@ class Operands:
                 # Where nothing else explains the result, it is the one that no guard took.
                 if not any(each.role != "passed" and (each.facts or each.because) for each in nodes + reasons):
                     reasons = [dataclasses.replace(each, role="operand") for each in reasons]
+                elif isinstance(result.value, (str, enum.Enum)) or callable(result.value):
+                    # A choice is also explained by the better ones that the card does not get.
+                    by_card = [each for each in reasons if any(fact.kind == "gpu" for fact in each.grounds())]
+                    reasons = [
+                        dataclasses.replace(each, role="operand") if each in by_card else each for each in reasons
+                    ]
                 nodes += [each for each in reasons if with_passed or each.role != "passed"]
         finally:
             self.depth -= 1

@@ -167,6 +167,7 @@ def install() -> None:
         except (TypeError, ValueError):
             logs.append(Log(now(), record.levelno, str(record.msg), places))
 
-    # `handle` runs only for an enabled level, so a message here is one that the user would see.
+    # `handle` runs only for an enabled level. That is INFO until the engine sets the launch's own.
+    logging.getLogger().setLevel(logging.INFO)
     setattr(logging.Logger, "handle", handle)  # noqa: B010
     setattr(type(os.environ), "__getitem__", noting)  # noqa: B010

@@ -48,7 +48,8 @@ class Adapter:
 
     def rehearse(self, job: Message) -> Iterator[Message]:
         random.seed(0)  # or two rehearsals of one launch would differ in their `random_seed`
-        command_line, settings, began = CommandLine(), Settings(_HOLDERS, _MODEL_CLASSES), trace.now()
+        command_line = CommandLine(startup.setting_names())
+        settings, began = Settings(_HOLDERS, _MODEL_CLASSES), trace.now()
         arguments, failure = _resolve(job, command_line, settings)
         result = _arguments(settings, resolved=failure is None)
         values = result["values"]

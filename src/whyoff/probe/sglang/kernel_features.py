@@ -127,7 +127,7 @@ def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
         for log in reader.statements.logs
         if log.time > lookup.time and os.path.basename(lookup.path) in log.message
     )
-    node.logged = re.sub(r"/\S*/(?=sglang/)", "", next(said, "")) or None
+    node.logged = next(said, "").replace(lookup.path, relative(lookup.path)) or None
     return Verdict(
         "off" if missing else "on", [node], reason=next((each["note"] for each in needed if each["note"]), None)
     )

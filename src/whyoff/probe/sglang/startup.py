@@ -43,6 +43,11 @@ def resolve(arguments: Any) -> None:
     arguments.check_server_args()
 
 
+def setting_names() -> list[str]:
+    record = importlib.import_module(MODULES[0]).ServerArgs
+    return list(getattr(record, "__dataclass_fields__", None) or record.__struct_fields__)
+
+
 def values(arguments: Any) -> dict[str, Any]:
     raw = fields(arguments) or {}
     result = defined("resolution_result")
