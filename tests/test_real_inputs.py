@@ -120,3 +120,17 @@ def test_a_folder_of_tuned_configs_is_read_and_watched(tmp_path):
     Path(missing["path"]).parent.mkdir(parents=True)
     Path(missing["path"]).write_text(json.dumps({"1": tile}))
     assert check(*launch)[1]["features"]["moe-config"]["state"] == "on"
+
+
+@pytest.mark.parametrize("change", [{"architectures": None}, {"eos_token_id": 2.0}])
+def test_a_config_with_a_value_that_the_engine_cannot_read(tmp_path, change):
+    config = json.loads(Path(model("mixtral-8x7b"), "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | change))
+    done = whyoff("check", *ENGINE, "--gpu", "h100", "--vs", "none", "--", *serve(tmp_path))
+    assert (done.returncode, "cannot read the config" in done.stderr) == (2, True)
+
+
+def test_a_loss_that_the_options_file_asks_for_says_so(tmp_path):
+    (tmp_path / "server.yaml").write_text("disable-radix-cache: true\n")
+    (found,) = check(*serve(model("llama-3.1-8b"), "--config", tmp_path / "server.yaml"))[1]["findings"]
+    assert "disable-radix-cache in your --config file" in found["fix"]["advice"]

@@ -1,5 +1,6 @@
 """What the commands that rehearse a launch share: their options, the progress display and the way they end."""
 
+import io
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -102,5 +103,7 @@ def answer(
     with _progress(quiet=options["debug"]) as progress:
         result = analyse(context.meta["launch"], Options(progress=progress, **options))
     width = max(60, min(shutil.get_terminal_size().columns, 120))
-    click.echo(json.render(result) if output == "json" else as_text(result, width, everything))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal without arrows
+    click.echo(json.render(result).encode() if output == "json" else as_text(result, width, everything))
     context.exit(exit_status(result))

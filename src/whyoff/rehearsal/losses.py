@@ -48,6 +48,10 @@ def _caution(fixes: Fixes, feature: str, fix: Fix) -> str | None:
 def _why_leave(fixes: Fixes, feature: str) -> str:
     facts = [fact for cause in fixes.base.leads(feature) for fact in grounds(cause)]
     backends = fixes.candidates.backends
+    # A flag that is not among the launch's words came from its options file.
+    elsewhere = [fact.name for fact in facts if fact.kind == "flag" and not fixes.launch.words_of(fact.name)]
+    if elsewhere and fixes.launch.value_of("--config"):
+        return f"it follows from {elsewhere[0].lstrip('-')} in your --config file; change it there and check again"
     if (fixes.base.crash or fixes.base.stumbles) and fixes.candidates.for_feature(feature):
         return "no fix could be verified, since start-up does not finish"
     if any(fact.name in backends + fixes.candidates.typed(backends) for fact in facts):

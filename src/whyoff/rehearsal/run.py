@@ -1,9 +1,11 @@
 """A launch rehearsed on the user's card and on the reference, as the parts of a report."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from whyoff.errors import InputError
 from whyoff.findings.causes import unique
 from whyoff.findings.records import FEATURES, Assumption, Difference, Feature, Outcome, Setting, Subject
 from whyoff.rehearsal.differences import differences
@@ -11,6 +13,11 @@ from whyoff.rehearsal.fixes import Fixes
 from whyoff.rehearsal.result import Rehearsal
 from whyoff.rehearsal.scene import Scene
 from whyoff.rehearsal.stage import Stage
+
+_BAD_VALUE = re.compile(
+    r"stopped with \S*(TypeError|ValidationError)\b(?!.*[sS]tand.?[iI]n).*\(at \S*(config|hf_transformers)\S*\)$"
+)
+"""A value of the wrong type, met by the code that loads a model's config."""
 
 
 class Run:
@@ -42,7 +49,10 @@ class Run:
 
     def outcome(self) -> Outcome:
         outcome = replace(self.here.launch, command=str(self.scene.launch))
-        if outcome.status == "undecided" and self.scene.models[0].has_untrusted_code:
+        model = self.scene.models[0]
+        if outcome.status == "undecided" and _BAD_VALUE.search(outcome.message or "") and not model.has_untrusted_code:
+            raise InputError(f"The engine cannot read the config of {model.name}. Check its values: {outcome.message}")
+        if outcome.status == "undecided" and model.has_untrusted_code:
             hint = "The model ships its own code; if you trust it, give whyoff --trust-remote-code before the `--`."
             return replace(outcome, message=f"{outcome.message}. {hint}")
         return outcome
