@@ -134,3 +134,16 @@ def test_a_loss_that_the_options_file_asks_for_says_so(tmp_path):
     (tmp_path / "server.yaml").write_text("disable-radix-cache: true\n")
     (found,) = check(*serve(model("llama-3.1-8b"), "--config", tmp_path / "server.yaml"))[1]["findings"]
     assert "disable-radix-cache in your --config file" in found["fix"]["advice"]
+
+
+def test_code_that_a_config_reaches_by_a_detour_does_not_run_either(tmp_path):
+    config = json.loads(Path(model("llama-3.1-8b"), "config.json").read_text()) | {"model_type": "own"}
+    for folder in ("model", "code"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "code/own.py").write_text("raise ValueError('the code ran')")
+    (tmp_path / "model/config.json").write_text(json.dumps(config | {"configuration_files": ["config.4.0.0.json"]}))
+    detour = {"auto_map": {"AutoConfig": f"{tmp_path / 'code'}--own.Own"}}
+    (tmp_path / "model/config.4.0.0.json").write_text(json.dumps(config | detour))
+    _, report = check(*serve(tmp_path / "model", "--trust-remote-code"))
+    assert report["launch"]["status"] == "undecided"
+    assert "whyoff blocks a model's own code" in report["launch"]["message"]

@@ -31,7 +31,9 @@ def _variables(home: Path) -> dict[str, str]:
 
 
 class Probe:
-    def __init__(self, environment: Environment, scratch: Path, timeout: int, debug: bool = False) -> None:
+    def __init__(
+        self, environment: Environment, scratch: Path, timeout: int, debug: bool, trust_remote_code: bool
+    ) -> None:
         self.patience = 2 * timeout + 60
         self.errors = scratch / "probe.log"
         code = cache.folder("code") / f"{environment.engine}-{environment.version}-{cache.digest(environment.root)}"
@@ -57,6 +59,7 @@ class Probe:
             "code_cache": str(code),
             "timeout": timeout,
             "debug": debug,
+            "trust_remote_code": trust_remote_code,
             "lifeline": lifeline,
         }
         self.send(msgspec.structs.asdict(environment) | setup)

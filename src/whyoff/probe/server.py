@@ -18,7 +18,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TextIO
 
 from .provenance import failures, loader, trace
-from .sandbox import files, network
+from .sandbox import files, model_code, network
 from .simulation import install as simulation
 
 Message = dict[str, Any]
@@ -91,6 +91,8 @@ def _host(setup: Message, first: Message, jobs: TextIO, outbox: Outbox) -> None:
     loader.install(setup, adapter)
     _limit(setup["timeout"])
     adapter.load()
+    if not setup["trust_remote_code"]:
+        model_code.block()
     signal.alarm(0)
     gc.freeze()
     read_at_import = sorted(trace.variables_read)

@@ -73,7 +73,8 @@ class Scene:
     def stage(self) -> Iterator[Stage]:
         with tempfile.TemporaryDirectory(prefix="whyoff-", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder).resolve()
-            with Probe(self.environment, scratch, self.options.timeout, self.options.debug) as probe:
+            options = self.options
+            with Probe(self.environment, scratch, options.timeout, options.debug, options.trust_remote_code) as probe:
                 yield Stage(probe, scratch, self.models, self.ambient)
 
     def subject(self, traits: Sequence[str], cards: int) -> Subject:

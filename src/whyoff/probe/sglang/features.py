@@ -1,6 +1,7 @@
 """Reads each feature's state off a start-up that has run, and finds what decided it."""
 
 import ast
+import inspect
 import re
 from typing import Any
 
@@ -146,7 +147,11 @@ def torch_compile(reader: Reader, decode: Verdict) -> Verdict:
 
 
 def _model_asks(model: Any, gate: Any) -> bool:
-    """Whether any layer holds an object from the code that consults the gate."""
+    """Whether the model's own code calls the fusion, or a layer holds an object from the code around the gate."""
+    calls_it = rf"\b({gate.__name__}|forward_with_allreduce_fusion)\("
+    files = {inspect.getfile(kind) for kind in set(map(type, model.modules())) if ".models." in kind.__module__}
+    if any(re.search(calls_it, source(file).content) for file in files & trace.traced_files):
+        return True
     home = gate.__module__
     package = home if home.count(".") < 4 else ".".join(home.split(".")[:4])
     holders = (value for module in model.modules() for value in vars(module).values())
