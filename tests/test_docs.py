@@ -1,6 +1,5 @@
 """What the README and the docs show is what the product does."""
 
-import json
 import re
 import shlex
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 import pytest
 from conftest import whyoff
 
+from whyoff import cli
 from whyoff.findings.records import FEATURES
-from whyoff.render.json import schema
 
 ROOT = Path(__file__).parent.parent
 
@@ -34,10 +33,10 @@ def test_the_python_example_runs(monkeypatch, capsys):
     assert "('--enforce-piecewise-cuda-graph',)" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("command", ["check", "why"])
+@pytest.mark.parametrize("command", [name for name, module in cli.modules().items() if hasattr(module, "RESULT")])
 def test_the_published_schema_is_current(command):
     """Refresh with `whyoff schema COMMAND > docs/schema/COMMAND.json`."""
-    assert json.loads((ROOT / f"docs/schema/{command}.json").read_text()) == json.loads(schema(command))
+    assert (ROOT / f"docs/schema/{command}.json").read_text() == whyoff("schema", command).stdout
 
 
 def test_every_feature_is_documented():

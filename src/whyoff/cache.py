@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-KINDS = ("engines", "dependencies", "torch", "libraries", "environments", "models", "code", "results")
+KINDS = ("engines", "dependencies", "torch", "libraries", "environments", "models", "code", "results", "index")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def entries() -> list[Entry]:
     found = []
     for kind in KINDS:
         paths = sorted((root() / kind).glob("[!.]*"))
-        if kind in ("environments", "code", "results"):
+        if kind in ("environments", "code", "results", "index"):
             found += [Entry(kind, f"{len(paths)} entries", _size(root() / kind))] if paths else []
         else:
             found += [Entry(kind, path.name, _size(path)) for path in paths]

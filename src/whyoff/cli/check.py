@@ -6,6 +6,8 @@ import click
 
 from whyoff.cli.rehearsing import LaunchCommand, answer, rehearsal_options
 
+RESULT = "whyoff.findings.records:Report"
+
 
 @click.command(cls=LaunchCommand)
 @rehearsal_options

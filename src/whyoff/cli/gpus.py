@@ -2,7 +2,7 @@
 
 import click
 
-from whyoff.cli.rehearsing import FORMAT
+from whyoff.cli.output import FORMAT
 
 
 @click.command()

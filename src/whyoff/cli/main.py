@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from whyoff.cli import cache, check, gpus, schema, why
+from whyoff import cli
 from whyoff.errors import InputError
 from whyoff.render.page import printable
 
@@ -49,5 +49,5 @@ def main() -> None:
     """
 
 
-for _command in (check.check, why.why, gpus.gpus, cache.cache, schema.schema):
-    main.add_command(_command)
+for _name, _module in cli.modules().items():
+    main.add_command(getattr(_module, _name))

@@ -1,19 +1,16 @@
-"""What the commands that rehearse a launch share: their options, the progress display and the way they end."""
+"""What the commands that rehearse a launch share: their options and the way they end."""
 
-import io
-import shutil
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from whyoff.cli.output import DEBUG, FORMAT, options, progress_display, show
+
 if TYPE_CHECKING:
     from whyoff.rehearsal.scene import Options
 
-FORMAT = click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
-_OPTIONS = [
+rehearsal_options = options(
     click.option("--engine", metavar="WHAT", help="A requirement (sglang==0.5.10), a wheel or a source checkout."),
     click.option(
         "--python",
@@ -44,8 +41,8 @@ _OPTIONS = [
         "--timeout", type=click.IntRange(1, 3600), default=180, show_default=True, help="Seconds for one rehearsal."
     ),
     click.option("--cache/--no-cache", "use_cache", default=True, help="Reuse the answer to an unchanged question."),
-    click.option("--debug", is_flag=True, help="Show what the engine prints, and tracebacks."),
-]
+    DEBUG,
+)
 
 
 class LaunchCommand(click.Command):
@@ -64,46 +61,18 @@ class LaunchCommand(click.Command):
         return [*super().collect_usage_pieces(ctx), "-- LAUNCH"]
 
 
-def rehearsal_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-@contextmanager
-def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal; elsewhere a line for each step."""
-    from whyoff.render.page import printable
-
-    if quiet or not sys.stderr.isatty():
-        yield lambda step: click.echo(f"{printable(step)}…", err=True)
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task("Starting")
-        yield lambda step: display.update(task, description=printable(step))
-
-
 def answer(
     analyse: Callable[[list[str], "Options"], Any],
     as_text: Callable[..., str],
     output: str,
     everything: bool,
-    **options: Any,
+    **chosen: Any,
 ) -> None:
     from whyoff.findings.status import exit_status
     from whyoff.rehearsal.scene import Options
-    from whyoff.render import json
 
     context = click.get_current_context()
-    context.meta["debug"] = options["debug"]
-    with _progress(quiet=options["debug"]) as progress:
-        result = analyse(context.meta["launch"], Options(progress=progress, **options))
-    width = max(60, min(shutil.get_terminal_size().columns, 120))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal without arrows
-    click.echo(json.render(result).encode() if output == "json" else as_text(result, width, everything))
+    with progress_display(plain=chosen["debug"]) as progress:
+        result = analyse(context.meta["launch"], Options(progress=progress, **chosen))
+    show(result, output, as_text, everything)
     context.exit(exit_status(result))

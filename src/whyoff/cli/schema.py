@@ -1,12 +1,19 @@
 """`whyoff schema`."""
 
+import pkgutil
+
 import click
+
+from whyoff import cli
 
 
 @click.command()
-@click.argument("command", type=click.Choice(["check", "why"]), default="check")
+@click.argument("command", default="check")
 def schema(command: str) -> None:
     """Print the JSON Schema of a command's --format json."""
     from whyoff.render import json
 
-    click.echo(json.schema(command))
+    results = {name: module.RESULT for name, module in cli.modules().items() if hasattr(module, "RESULT")}
+    if command not in results:
+        raise click.BadParameter(f"{command!r} is not one of {', '.join(results)}.", param_hint="COMMAND")
+    click.echo(json.schema(pkgutil.resolve_name(results[command])))

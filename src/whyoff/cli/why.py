@@ -7,6 +7,8 @@ import click
 
 from whyoff.cli.rehearsing import LaunchCommand, answer, rehearsal_options
 
+RESULT = "whyoff.findings.records:Explanation"
+
 
 @click.command(cls=LaunchCommand, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("name")

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from whyoff.findings.kernel_config import KernelConfig
+
 State = Literal["on", "off", "unknown", "n/a"]
 Kind = Literal["crash", "inert-flag", "silent", "logged"]
 Action = Literal["set", "upgrade", "tune", "leave"]
@@ -117,17 +119,6 @@ class Difference(Struct, frozen=True):
     here: Any
     reference: Any
     causes: tuple[Cause, ...] = ()
-
-
-class KernelConfig(Struct, frozen=True):
-    file: str
-    found: bool
-    feature: str
-    path: str | None = None
-    read: bool = True
-    """Whether this launch would read the file if it were there."""
-    optional: bool = False
-    note: str | None = None
 
 
 class Assumption(Struct, frozen=True):

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from whyoff.findings.causes import leads
-from whyoff.findings.records import Cause, Feature, KernelConfig, Outcome
+from whyoff.findings.kernel_config import KernelConfig
+from whyoff.findings.records import Cause, Feature, Outcome
 
 
 class Option(msgspec.Struct, frozen=True):

@@ -2,14 +2,10 @@
 
 import msgspec
 
-from whyoff.findings.records import Explanation, Report
-
-_RECORDS = {"check": Report, "why": Explanation}
-
 
 def render(record: object) -> str:
     return msgspec.json.format(msgspec.json.encode(record), indent=1).decode()
 
 
-def schema(command: str) -> str:
-    return render({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(_RECORDS[command])})
+def schema(record: type) -> str:
+    return render({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(record)})
