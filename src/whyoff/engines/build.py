@@ -57,7 +57,7 @@ def build(
 
     layer = cache.built("dependencies", f"{engine}-{distribution.version}-{cache.digest(real, torch.name)}", install)
     sources = {
-        module: str(_library(name, version, installer, progress) / module)
+        module: str(library(name, version, installer, progress) / module)
         for name, version in present.items()
         if packages.is_read_as_source(name)
         for module in packages.modules_of(name)
@@ -120,7 +120,7 @@ def _choose_torch(interpreters: dict[str, str], installer: Installer) -> tuple[s
     return own, _TORCH, []
 
 
-def _library(name: str, version: str, installer: Installer, progress: Callable[[str], None]) -> Path:
+def library(name: str, version: str, installer: Installer, progress: Callable[[str], None]) -> Path:
     """The Python files of a kernel library, without its CUDA sources."""
 
     def fetch(target: Path) -> None:

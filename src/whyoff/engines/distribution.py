@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -80,6 +81,19 @@ def from_index(engine: str, requirement: Requirement, installer: Installer) -> D
     ) from failures[0]
 
 
+def from_cache(engine: str, requirement: Requirement) -> Distribution | None:
+    """The newest release that was fetched before and meets the requirement."""
+    fetched = {each.name.removeprefix(f"{engine}-"): each for each in cache.folder("engines").glob(f"{engine}-[0-9]*")}
+    versions = list(requirement.specifier.filter(each for each in fetched if "-" not in each))
+    return _unpacked(engine, fetched[max(versions, key=Version)]) if versions else None
+
+
+def _metadata(engine: str, root: Path) -> Path | None:
+    return next(
+        (each for each in root.glob("*.dist-info") if canonicalize_name(each.name.split("-")[0]) == engine), None
+    )
+
+
 def _fetched(engine: str, version: str, installer: Installer, options: list[str]) -> Path:
     def fetch(target: Path) -> None:
         # A copy, not a link into uv's cache: an edit to one must not reach the other.
@@ -95,7 +109,7 @@ def from_wheel(engine: str, wheel: Path) -> Distribution:
                 archive.extractall(target)
         except (OSError, zipfile.BadZipFile) as error:
             raise InputError(f"{wheel} is not a readable wheel: {error}") from error
-        if not any(target.glob(f"{engine}-*.dist-info")):
+        if not _metadata(engine, target):
             raise InputError(f"{wheel} is not a wheel of {engine}.")
 
     name = "-".join([*wheel.stem.split("-")[:2], cache.digest(wheel, cache.stamp(wheel))])
@@ -103,7 +117,7 @@ def from_wheel(engine: str, wheel: Path) -> Distribution:
 
 
 def _unpacked(engine: str, root: Path) -> Distribution:
-    found = PathDistribution(next(root.glob(f"{engine}-*.dist-info")))
+    found = PathDistribution(_metadata(engine, root) or root)
     return Distribution(
         found.version, root, (found.metadata.get_all("Requires-Python") or [""])[0], found.requires or []
     )
@@ -115,12 +129,24 @@ def from_checkout(engine: str, folder: Path) -> Distribution:
     root = next((place for place in places if (place / engine / "__init__.py").is_file()), None)
     if root is None:
         raise InputError(f"{folder} holds no {engine} package. Give the root of a checkout, or of an unpacked wheel.")
-    if any(root.glob(f"{engine}-*.dist-info")):
+    if _metadata(engine, root):
         return _unpacked(engine, root)
-    project_file = root / "pyproject.toml"
-    try:
-        project = tomllib.loads(project_file.read_text(encoding="utf-8-sig"))["project"]
-        requirements = project["dependencies"]
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"Cannot read the dependencies of {engine} from {project_file}: {error}") from error
+    project, requirements = _project(root), requirements_of_checkout(root)
+    if not requirements:
+        raise InputError(f"Cannot read the dependencies of {engine} from {root / 'pyproject.toml'}.")
     return Distribution(project.get("version", "checkout"), root, project.get("requires-python", ""), requirements)
+
+
+def _project(root: Path) -> dict[str, Any]:
+    file = root / "pyproject.toml"
+    try:
+        return dict(tomllib.loads(file.read_text(encoding="utf-8-sig")).get("project", {})) if file.exists() else {}
+    except ValueError as error:
+        raise InputError(f"Cannot read {file}: {error}") from error
+
+
+def requirements_of_checkout(root: Path) -> list[str]:
+    """Those of the project file, or of the requirements files that vLLM's build script reads for CUDA."""
+    files = [file for name in ("common.txt", "cuda.txt") if (file := root / "requirements" / name).is_file()]
+    lines = [line.partition("#")[0].strip() for file in files for line in file.read_text("utf-8-sig").splitlines()]
+    return _project(root).get("dependencies") or [line for line in lines if line[:1].isalpha()]

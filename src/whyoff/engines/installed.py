@@ -30,15 +30,18 @@ print(json.dumps({"python": sys.version_info[:3], "paths": sys.path, "packages":
 """
 
 
-def _active_interpreters() -> list[str]:
+def interpreters(python: str | None) -> list[str]:
+    """The one that is named, or else those of the active environment."""
+    if python:
+        return [f"{python}/bin/python" if os.path.isdir(python) else python]
     prefixes = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
     found = [*(f"{prefix}/bin/python" for prefix in prefixes if prefix), shutil.which("python3"), sys.executable]
-    return list(dict.fromkeys(python for python in found if python and os.path.exists(python)))
+    return list(dict.fromkeys(each for each in found if each and os.path.exists(each)))
 
 
 def find(engine: str, python: str | None) -> Environment:
-    for candidate in [python] if python else _active_interpreters():
-        if environment := _survey(engine, f"{candidate}/bin/python" if os.path.isdir(candidate) else candidate):
+    for candidate in interpreters(python):
+        if environment := _survey(engine, candidate):
             return environment
     where = f"for {python}" if python else "in the active environment"
     raise InputError(
@@ -47,16 +50,18 @@ def find(engine: str, python: str | None) -> Environment:
     )
 
 
-def _survey(engine: str, python: str) -> Environment | None:
-    def ask(modules: list[str]) -> dict[str, Any]:
-        try:
-            done = subprocess.run([python, "-B", "-c", _SURVEY, *modules], capture_output=True, check=True, timeout=60)
-            answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-        except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
-            raise InputError(f"{python} does not run as a Python interpreter. Check --python.") from error
-        return answer
+def ask(python: str, modules: list[str]) -> dict[str, Any]:
+    """An interpreter's packages, the folders of some modules, and the requirements of the first."""
+    try:
+        done = subprocess.run([python, "-B", "-c", _SURVEY, *modules], capture_output=True, check=True, timeout=60)
+        answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
+        raise InputError(f"{python} does not run as a Python interpreter. Check --python.") from error
+    return answer
 
-    first = ask([engine, "torch"])
+
+def _survey(engine: str, python: str) -> Environment | None:
+    first = ask(python, [engine, "torch"])
     if not first["folders"][engine]:
         return None
     if not first["folders"]["torch"]:
@@ -72,7 +77,7 @@ def _survey(engine: str, python: str) -> Environment | None:
     wanted = {module: name for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)}
     folders = {
         module: folder
-        for module, folder in ask([engine, *(each for each in wanted if "." not in each)])["folders"].items()
+        for module, folder in ask(python, [engine, *(each for each in wanted if "." not in each)])["folders"].items()
         if folder and module in wanted
     }
     return Environment(

@@ -22,6 +22,10 @@ def is_stood_in(package: str) -> bool:
     return decides_nothing(package) or any(fnmatchcase(package, pattern) for pattern in _table()["gpu_only"])
 
 
+def read_as_source() -> list[str]:
+    return list(_table()["read_as_source"])
+
+
 def is_read_as_source(package: str) -> bool:
     """Whether the stand-in takes its names from the real package's Python files."""
     return package in _table()["read_as_source"]
