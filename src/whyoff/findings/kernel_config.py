@@ -1,6 +1,52 @@
-"""A tuned-kernel file that a launch asks for."""
+"""A tuned-kernel file that a launch asks for, and the layer that asks."""
+
+from typing import Any, Literal
 
 from msgspec import Struct
+
+Quantization = Literal["fp8_w8a8", "int8_w8a8", "int8_w8a16", "int4_w4a16"]
+
+
+class Shape(Struct, frozen=True):
+    """One rank's share of an MoE layer."""
+
+    experts: int
+    width: int
+    """An expert's intermediate size on this rank."""
+    hidden: int
+    topk: int
+    activations: Literal["bf16", "fp16"] = "bf16"
+    quantization: Quantization | None = None
+    block: tuple[int, int] | None = None
+    """The outputs and inputs that share a scale. Weight-only types have (0, group size)."""
+    per_channel: bool = False
+    gated: bool = True
+    remote_experts: int = 0
+    """Those that tokens are also routed to, and other ranks hold."""
+    shared_experts: int = 0
+    """Those among `experts` and `topk` that every token goes through."""
+
+
+class Choice(Struct, frozen=True):
+    """What the engine picks from this many tokens up to the next choice."""
+
+    batch: int
+    up: dict[str, Any] = {}
+    down: dict[str, Any] = {}
+    error: str | None = None
+    """What its look-up raises instead."""
+
+
+class Layer(Struct, frozen=True):
+    shape: Shape
+    choices: tuple[Choice, ...]
+    separate_down: bool
+    """Whether the down GEMM takes its tile from a file of its own."""
+    swaps_operands: bool
+    """Whether the kernel can swap its operands, which changes the shared memory that it needs."""
+    file: str
+    line: int
+    """The call that picks the tile."""
 
 
 class KernelConfig(Struct, frozen=True):
@@ -12,3 +58,7 @@ class KernelConfig(Struct, frozen=True):
     """Whether this launch would read the file if it were there."""
     optional: bool = False
     note: str | None = None
+    searched: tuple[str, ...] = ()
+    """The folders that the engine tries, in order, up to the one that has the file."""
+    layer: Layer | None = None
+    """For the main file of an MoE layer."""

@@ -4,6 +4,7 @@ import os
 import re
 from typing import Any
 
+from .. import tuned_layer
 from ..provenance import definitions, failures, replay
 from ..provenance.node import Node, relative
 from ..provenance.source import source, text
@@ -78,7 +79,7 @@ def gemm_backend(reader: Reader, passes: list[Pass]) -> Verdict:
     return Verdict("on", causes, ", ".join(dict.fromkeys(map(_library, kernels))))
 
 
-def tuned_files(passes: list[Pass], feature: str) -> list[dict[str, Any]]:
+def tuned_files(passes: list[Pass], feature: str, detailed: bool = True) -> list[dict[str, Any]]:
     by_name: dict[str, list[Lookup]] = {}
     for lookup in (lookup for each in passes for lookup in each.lookups):
         by_name.setdefault(os.path.basename(lookup.path), []).append(lookup)
@@ -93,6 +94,7 @@ def tuned_files(passes: list[Pass], feature: str) -> list[dict[str, Any]]:
             else None
         )
         path = relative((hit or tries[0]).path)
+        asker = next(each for each in passes if tries[0] in each.lookups)
         files.append(
             {
                 "file": name,
@@ -100,14 +102,16 @@ def tuned_files(passes: list[Pass], feature: str) -> list[dict[str, Any]]:
                 "feature": feature,
                 "path": path,
                 "note": note,
+                "read": name in read,
                 "optional": name.endswith("_down.json") or name not in read,
             }
+            | (tuned_layer.details(tries, asker.gemm, asker.layer) if detailed else {})
         )
     return files
 
 
 def tuned_config(reader: Reader, passes: list[Pass], feature: str) -> Verdict:
-    needed = [each for each in tuned_files(passes, feature) if not each["optional"]]
+    needed = [each for each in tuned_files(passes, feature, detailed=False) if not each["optional"]]
     if not needed:
         triton = [each.gemm for each in passes if each.gemm and each.gemm.name.startswith("triton.")]
         readers = list(replay.calls_named("get_moe_configs", "/sglang/")) if feature == "moe-config" else []
