@@ -1,5 +1,6 @@
 """The exit status that a result stands for."""
 
+from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
 
 NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
@@ -11,3 +12,10 @@ def exit_status(result: Report | Explanation) -> int:
     undecided = result.launch.status == "undecided" or any(each.state == "unknown" for each in result.features.values())
     undecided = undecided or any(each.topic == "start-up" for each in result.assumptions)
     return UNDECIDED if undecided else NOTHING_TO_DO
+
+
+def power_status(report: PowerReport) -> int:
+    verdicts = {each.verdict for each in report.gpus}
+    if verdicts & {"waiting", "underfed", "throttled"}:
+        return ACT
+    return UNDECIDED if "unknown" in verdicts else NOTHING_TO_DO
