@@ -1,5 +1,6 @@
 """The exit status that a result stands for."""
 
+from whyoff.findings.logs import LogReport
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
 
@@ -19,3 +20,14 @@ def power_status(report: PowerReport) -> int:
     if verdicts & {"waiting", "underfed", "throttled"}:
         return ACT
     return UNDECIDED if "unknown" in verdicts else NOTHING_TO_DO
+
+
+def log_status(report: LogReport) -> int:
+    """A search ends as grep does: 0 if anything matched."""
+    if report.matches is not None:
+        return NOTHING_TO_DO if report.matches else ACT
+    return ACT if report.findings or report.problem else NOTHING_TO_DO
+
+
+def readiness_status(report: LogReport) -> int:
+    return {"ready": NOTHING_TO_DO, "starting": UNDECIDED}.get(report.state, ACT)

@@ -1,0 +1,154 @@
+"""What kind of message a text is. The words are in phrases.toml."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from whyoff.logs.prefixes import Message
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_PHRASES = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
+_READ = 600
+"""A message shows what it is within so many characters."""
+
+
+class _Table:
+    """Named patterns, tried as one."""
+
+    def __init__(self, section: str) -> None:
+        self.names = {f"_{number}": name for number, name in enumerate(_PHRASES[section])}
+        either = "|".join(f"(?P<{group}>{_PHRASES[section][name]})" for group, name in self.names.items())
+        self.pattern = re.compile(either, re.VERBOSE)
+
+    def at_start(self, text: str) -> str:
+        return self.names[found.lastgroup or ""] if (found := self.pattern.match(text)) else ""
+
+    def within(self, text: str) -> str:
+        return self.names[found.lastgroup or ""] if (found := self.pattern.search(text)) else ""
+
+
+_KINDS, _STAGES, _RUNNING, _FEATURES = map(_Table, ("kinds", "stages", "running", "features"))
+_WORDS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _PHRASES["words"].items()}
+_BACKENDS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _PHRASES["backends"].items()}
+_CLAUSE = re.compile(r"[.;,:] | (?=because|since|due to|when|as |if |unless|but |so |with |for |under )")
+_ADVICE = re.compile(
+    r"(?:^|(?<=[.;,] ))(?:to |try |you can|please|consider|hint|if you|use |set |pass |see |add ).*?(?:\. |$)"
+)
+_VARYING = re.compile(
+    r"\S*/[^/]*?\.json\b|\S*/\S*|(?<!\w)'[^']*'|\"[^\"]*\"|\[[^]]*\]|\b(?:0x)?[\da-f-]{8,}\b|\d+(?:\.\d+)?"
+)
+_OF_SGLANG = re.compile(
+    r"server_args=|The server is fired|(Decode|Prefill) batch|Load weight (begin|end)|Scheduler hit|Init torch d"
+)
+_PACKAGE = re.compile(
+    r"""File "[^"]*/(sglang|vllm)/[^"]*"|^(sglang|vllm)(?: serve)?: error"""
+    r"|^(?i:(sglang|vllm)) (?:API )?(?:server )?version"
+)
+_REASONS = ("because", "since", "due to", "when", "as ", "if ", "unless")
+_CHATTER = re.compile(
+    r"""(?:\]\ |"message":\ ?") (?:(?P<request>{request}) | (?!\S*\s-\s"POST)(?:{http}))""".format(
+        **_PHRASES["kinds"]
+    ).encode(),
+    re.VERBOSE,
+)
+_SILENT_KINDS = ("request", "http", "library")
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """It must not depend on a message's digits, since lines that differ only in those share one."""
+
+    kind: str
+    """A key of [kinds], or `fallback`, `warning`, `bar` or `other`."""
+    stage: str = ""
+    running: str = ""
+    backend: str = ""
+    feature: str = ""
+    off: bool = False
+    key: str = ""
+    """What the copies of one message have in common."""
+    engine: str = ""
+
+
+_REQUEST, _HTTP = (Meaning("request"),), (Meaning("http"),)
+
+
+def at_a_glance(raw: bytes) -> tuple[Meaning, ...] | None:
+    """Prompts and HTTP headers make each of their lines a new shape, so these are told without parsing."""
+    found = _CHATTER.search(raw, 0, 300)
+    return None if found is None else _REQUEST if found["request"] else _HTTP
+
+
+def has(words: str, text: str) -> bool:
+    return bool(_WORDS[words].search(text.lower()))
+
+
+def feature_in(text: str) -> str:
+    return _FEATURES.within(text.lower())
+
+
+def backend_in(name: str, text: str) -> str:
+    found = _BACKENDS[name].match(text)
+    return next(filter(None, found.groups()), "").replace("'", "") if found else ""
+
+
+def _loss(text: str, level: str) -> tuple[str, bool] | None:
+    """The feature that a message gives up, if it gives up anything, and whether all of it."""
+    said = text.lower()
+    if not any(_WORDS[name].search(said) for name in ("off", "lost", "slower")) or _WORDS["harmless"].search(said):
+        return None
+    # Advice names flags and features that the message is not about. So do its reasons, which come as later clauses.
+    first, stop, rest = said.partition(". ")
+    stated = first + stop + _ADVICE.sub("", rest)
+    subjects = [each for each in _CLAUSE.split(stated) if not each.startswith(_REASONS)]
+    slower = _WORDS["slower"].search(said)
+    for clause in filter(_WORDS["off"].search, subjects):
+        clause = clause.partition("setting ")[2] or clause
+        if named := _FEATURES.pattern.search(clause):
+            feature, after = _FEATURES.within(clause), stated.partition(clause[: named.end()])[2]
+            narrowed = not _WORDS["whole"].search(clause, 0, named.start()) or _WORDS["part"].search(after)
+            return feature, not narrowed and not feature.endswith("-backend")
+    gives_up = _WORDS["off"].search(stated) or _WORDS["lost"].search(stated)
+    if level == "DEBUG" and not slower and not re.search("fall(ing)? ?back", stated):
+        return None  # the candidates that a search for a backend passes over
+    if slower or (gives_up and (_FEATURES.within(stated) or _WORDS["fast"].search(stated))):
+        return _FEATURES.within(" ".join(subjects)), False
+    return None
+
+
+def _engine(message: Message, text: str) -> str:
+    if named := _PACKAGE.search(text):
+        return next(filter(None, named.groups())).lower()
+    if _OF_SGLANG.match(text) or (
+        message.style == "sglang" and (message.rank or "/" in message.place or "/sglang/" in text)
+    ):
+        return "sglang"
+    return "vllm" if message.style == "vllm" or text.startswith(("non-default args", "Initializing a V1")) else ""
+
+
+def meaning(message: Message) -> Meaning:
+    text = message.text[:_READ]
+    kind = "bar" if message.style == "bar" else _KINDS.at_start(text)
+    if kind in _SILENT_KINDS:
+        return Meaning(kind)
+    engine, running = _engine(message, text), _RUNNING.at_start(text)
+    if kind == "decode" and (graph := re.search(r"graph: (True|False)", text)):
+        kind = "decode-with-graph" if graph[1] == "True" else "decode-without-graph"
+    if kind in ("traceback", "error") and message.level.startswith(("WARN", "DEBUG", "INFO")):
+        kind = "library"  # caught, by the logger's own word
+    if kind not in ("", "bar"):
+        return Meaning(kind, running=running, engine=engine)
+    stage = _STAGES.at_start(text)
+    backend = next((name for name, pattern in _BACKENDS.items() if pattern.match(text)), "")
+    if kind or stage or running or text[:1].isspace():  # the last is a line of source, under a frame or a warning
+        return Meaning(kind or "other", stage, running, engine=engine)
+    key = _VARYING.sub("#", text)[:160]
+    if loss := _loss(text, message.level):
+        return Meaning("fallback", "", "", "", *loss, key, engine or (message.style if loss[0] else ""))
+    warns = message.level.startswith(("WARN", "ERROR", "CRIT")) or (message.style and has("notable", text))
+    return Meaning("warning" if warns else "other", backend=backend, key=key if message.style else "", engine=engine)

@@ -1,0 +1,173 @@
+"""From a line as it was stored to the messages in it.
+
+An engine's own prefix is searched for, so whatever a collector puts before it falls away. Only lines without one
+(tracebacks, uvicorn, progress bars) need the collectors' prefixes to be known.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+_ESCAPES = re.compile(r"(?:\x1b|#033|\^\[)\[[\d;?]*[A-Za-z]|\x1b\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|[\x00\ufeff]")
+_ESCAPE_STARTS = ("\x1b", "#033", "^[", "\x00", "\ufeff")
+"""A syslog and `cat -v` spell the escape character out."""
+_LEVEL = r"DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL"
+_CLOCK = r"\d\d:\d\d:\d\d"
+_DATE = r"\d{4}-\d\d-\d\d"
+_PLACE = r"[\w./-]{1,200}\.py:\d+"
+_OWN = re.compile(
+    rf"""\[\d{{4}}-(?P<sglang>\d\d-\d\d\ {_CLOCK})(?:[.,]\d+)?(?P<tags>(?:\ [A-Z_]+\d+)*)\]\ ?
+         (?:(?P<level1>{_LEVEL})(?::\ +|\ (?P<place1>{_PLACE}):\ ))?
+       | (?P<level2>{_LEVEL})\ (?P<vllm>\d\d-\d\d\ {_CLOCK})(?:\.\d+)?\ \[?(?P<place2>{_PLACE})\]\ ?
+       | \d{{4}}-(?P<other>\d\d-\d\d\ {_CLOCK}),\d+\ -\ (?P<level3>{_LEVEL})\ -
+         \ (?:{_PLACE}\ -\ )?flashinfer\.jit:\ """,
+    re.VERBOSE,
+)
+_STAMP = rf"{_DATE}[T ]{_CLOCK}(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_WRAPPER = re.compile(
+    rf"""(?:[A-Z][a-z]{{2}}\ [\ \d]\d\ {_CLOCK}(?:\.\d+)?|{_STAMP}|\[\ *\d+\.\d+\])
+         \ \S+\ [\w.@/-]+\[\d+\]:\ ?                                            # journald
+       | {_STAMP}\ std(?:out|err)\ (?P<cri>[PF])\ ?
+       | {_STAMP}\ [-|]\ (?:[\w.]+\ [-|]\ ){{2}}                                 # a parent's own logger
+       | {_DATE}T{_CLOCK}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?[\ \t]?                  # docker and kubectl
+       | \[(?P<pod>pod/[^\]\s]+)\]\ ?
+       | (?P<service>[A-Za-z][\w.-]*)\ +\|(?:\ |$)                               # compose
+       | \((?:[\w:.-]+\ )?(?:rank=\d+\ )?pid=\d+(?:,\ ip=[\w.:]+)?\)\ ?          # vLLM and Ray
+       | \[rank\d+\]:\ ? | \ {{0,3}}\d{{1,4}}:\                                  # torch and srun
+       | (?P<level>{_LEVEL}):(?:\ +|[\w.]+:)                                     # uvicorn and basicConfig
+    """,
+    re.VERBOSE,
+)
+_PROCESS = re.compile(r"\((?:([\w:.-]+) )?(?:rank=(\d+) )?pid=(\d+)(?:, ip=[\w.:]+)?\)|\[rank(\d+)\]")
+_BAR = re.compile(r"\d%(?:\|| Completed)|\d(?:it|s)/(?:it|s)\]")
+_REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\].*")
+_TEXT_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload")
+_DOCKER_PIECE = 16380
+"""Docker cuts a line every 16 KiB. A shorter piece without a line feed only had it stripped by a collector."""
+_MOST_MESSAGES = 64
+
+
+@dataclass(slots=True)
+class Message:
+    text: str
+    level: str = ""
+    time: str = ""
+    """`MM-DD HH:MM:SS` by the engine's clock. vLLM logs no year."""
+    rank: str = ""
+    place: str = ""
+    """The file, and perhaps `:line`, that the logger names."""
+    style: str = ""
+    """`sglang` or `vllm` for their loggers' prefixes, `bar` for a progress bar."""
+    container: str = ""
+    count: int = 1
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    try:
+        record = msgspec.json.decode(line)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _text_of(record: dict[str, Any]) -> str:
+    text = next((record[key] for key in _TEXT_KEYS if key in record), "")
+    if isinstance(text, list) and all(isinstance(each, int) and 0 <= each < 256 for each in text):
+        return bytes(text).decode(errors="replace")  # journald's form for a line with control characters
+    return text if isinstance(text, str) else ""
+
+
+def _stripped(line: str, found: Message) -> tuple[str, bool]:
+    """The line without its collectors' prefixes, and whether the next line goes on with it."""
+    position, partial = 0, False
+    while wrapper := _WRAPPER.match(line, position):
+        position, partial = wrapper.end(), partial or wrapper["cri"] == "P"
+        found.container = wrapper["pod"] or wrapper["service"] or found.container
+        found.level = wrapper["level"] or found.level
+    found.rank = _rank_in(line[:position]) or found.rank
+    return line[position:], partial
+
+
+def _rank_in(prefix: str) -> str:
+    for name, rank, pid, torch_rank in reversed(_PROCESS.findall(prefix)):
+        if rank or torch_rank:
+            return f"rank {rank or torch_rank}"
+        if re.search(r"Worker.*\d|_DP\d", name):
+            return str(name.removeprefix("Worker_"))
+        return f"pid {pid}" if "Worker" in name else ""
+    return ""
+
+
+def _adopt(record: dict[str, Any], found: Message) -> None:
+    """The fields of JSON logging."""
+    name, process = str(record.get("name", "")), str(record.get("processName", ""))
+    found.level = str(record.get("levelname") or record.get("level") or found.level).upper()[:10]
+    if clock := re.search(rf"(\d\d-\d\d)[T ]({_CLOCK})", str(record.get("asctime") or record.get("timestamp"))):
+        found.time = f"{clock[1]} {clock[2]}"
+    if name.partition(".")[0] in ("sglang", "vllm"):
+        found.style, found.place = name.partition(".")[0], name.replace(".", "/") + ".py"
+    if re.fullmatch(r"\w{0,20}Worker[\w-]{1,40}", process):
+        found.rank = process
+
+
+def unwrap(raw: bytes) -> tuple[str, Message, bool]:
+    """What the process wrote, what its wrappers say about it, and whether the next line goes on with it."""
+    text, found, partial = raw.decode(errors="replace"), Message(""), False
+    for _ in range(4):  # JSON logging, in a container's JSON, in a journal's
+        if any(map(text.__contains__, _ESCAPE_STARTS)):
+            text = _ESCAPES.sub("", text)
+        text, cut = _stripped(text, found)
+        partial = partial or cut
+        if not text.startswith("{") or (record := _record(text)) is None:
+            break
+        text = _text_of(record)
+        _adopt(record, found)
+        is_piece = "log" in record and not text.endswith("\n") and len(text.encode(errors="replace")) >= _DOCKER_PIECE
+        partial = partial or is_piece or record.get("CONTAINER_PARTIAL_MESSAGE") == "true"
+    return text, found, partial
+
+
+def _prefixed(own: re.Match[str], before: str, text: str, outer: Message) -> Message:
+    tags = " ".join(tag for tag in (own["tags"] or "").split() if not tag.startswith("PID"))
+    return Message(
+        text,
+        own["level1"] or own["level2"] or own["level3"] or "",
+        own["sglang"] or own["vllm"] or own["other"],
+        tags or _rank_in(before) or outer.rank,
+        own["place1"] or own["place2"] or "",
+        "sglang" if own["sglang"] else "vllm" if own["vllm"] else "",
+        outer.container,
+    )
+
+
+def _bare(text: str, outer: Message) -> Message:
+    found = Message("", outer.level, outer.time, outer.rank, outer.place, outer.style, outer.container)
+    found.text = _stripped(text, found)[0]
+    found.style = "bar" if _BAR.search(found.text, 0, 300) else found.style
+    return found
+
+
+def split(text: str, outer: Message) -> list[Message]:
+    """Progress bars and ranks that write at once put several messages on one line."""
+    found: list[Message] = []
+    pieces = [piece for piece in text.replace("\r", "\n").split("\n") if piece.strip()]
+    for piece in pieces if len(pieces) <= _MOST_MESSAGES else pieces[:8] + pieces[8 - _MOST_MESSAGES :]:
+        own = _OWN.search(piece, 0, 1000)
+        if own is None or _BAR.search(piece, 0, own.start()):
+            found.append(_bare(piece[: own.start() if own else None], outer))
+        elif re.search("['\"]", piece[: own.start()]):  # a prefix inside quotes is somebody's text
+            found.append(_bare(piece, outer))
+            continue
+        before = piece[: own.start()] if own else ""
+        while own:
+            following = _OWN.search(piece, own.end(), own.end() + 1000)
+            body = piece[own.end() : following.start() if following else None]
+            found.append(_prefixed(own, before, body, outer))
+            own, before = following, body[-80:]
+    for message in found:
+        message.text = message.text.rstrip()
+        if repeated := _REPEATED.search(message.text):  # Ray prints one line for the copies that it held back
+            message.text, message.count = message.text[: repeated.start()], int(repeated[1])
+    return found

@@ -1,0 +1,139 @@
+"""One start of a server, as its messages come in."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from whyoff.findings.logs import Autotuner, EarlierStart, LogFinding, Problem, ServerState, Step
+from whyoff.hardware import catalogue
+from whyoff.logs import arguments
+from whyoff.logs.lines import Event
+from whyoff.logs.meanings import Meaning, backend_in
+from whyoff.logs.tallies import Copies, Statistics, shown
+from whyoff.logs.trouble import Trouble, seconds_between
+
+MOST_DISTINCT = {"fallback": 200, "warning": 100, "other": 150}
+_VERSION = re.compile(r"(?:version:? +v?|\(v)(\d+\.\d+[\w.+]{0,60}?)\.?(?=[\s,)]|$)")
+_BACKEND_SETTINGS = {
+    "attention-backend": ("attention_backend",),
+    "moe-backend": ("moe_runner_backend",),
+    "gemm-backend": ("fp8_gemm_runner_backend", "fp4_gemm_runner_backend"),
+}
+_WITHOUT_GRAPH = Meaning("fallback", feature="decode-cuda-graphs")
+
+
+class Start:
+    def __init__(self, line: int) -> None:
+        self.line = line
+        self.engine = ""
+        self.openings: dict[str, Event] = {}
+        """Its version, arguments and config lines."""
+        self.steps: dict[str, tuple[Event, Event | None]] = {}
+        """By stage, its first message and the one before, which lends it a time if it has none."""
+        self.last: Event | None = None
+        self.ready = False
+        self.copies: dict[str, dict[str, Copies]] = {kind: {} for kind in MOST_DISTINCT}
+        self.overflows = False
+        self.running: dict[str, int] = {}
+        self.choices: dict[str, Event] = {}
+        self.statistics = Statistics()
+        self.without_graph = Copies(_WITHOUT_GRAPH)
+        self.trouble = Trouble()
+
+    def enter(self, stage: str, event: Event) -> None:
+        if not self.ready and not self.trouble.fatal:
+            self.steps.setdefault(stage, (event, self.last))
+            self.ready = stage == "serving"
+
+    def note(self, meaning: Meaning, event: Event) -> None:
+        """A message that is no turn in the server's life."""
+        if meaning.backend:
+            self.choices.setdefault(meaning.backend, event)
+        elif meaning.key and (meaning.kind != "other" or not self.ready):
+            known = self.copies[meaning.kind]
+            if meaning.key not in known and len(known) < MOST_DISTINCT[meaning.kind]:
+                known[meaning.key] = Copies(meaning)
+            if copies := known.get(meaning.key):
+                copies.add(event)
+            else:
+                self.overflows = self.overflows or meaning.kind == "fallback"
+
+    @cached_property
+    def container(self) -> str:
+        return next(iter(self.openings.values())).message().container
+
+    def fields(self, opening: str = "arguments") -> dict[str, str]:
+        return arguments.fields(self.openings[opening].message().text) if opening in self.openings else {}
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: arguments.value(name, text) for name, text in self.fields().items()}
+
+    def version(self) -> str | None:
+        texts = [self.openings[kind].message().text[:200] for kind in ("version", "config") if kind in self.openings]
+        return next((found[1] for text in texts if (found := _VERSION.search(text))), None)
+
+    def model(self) -> str | None:
+        fields = self.fields("config") | self.fields()
+        name = next((name for name in ("model_path", "model_tag", "model") if fields.get(name, "None") != "None"), None)
+        return shown(str(arguments.value(name, fields[name]))) if name else None
+
+    def stage(self) -> str | None:
+        return next(reversed(self.steps), None)
+
+    def state(self) -> ServerState:
+        ending = self.trouble.ending(self.ready)
+        return "crashed" if ending == "crashed" else "stopped" if ending else "ready" if self.ready else "starting"
+
+    def problem(self) -> Problem | None:
+        if self.state() == "crashed":
+            return self.trouble.crash(self.stage() or "arguments")
+        return self.trouble.stall(self.stage(), self.last.message().time if self.last else "")
+
+    def summary(self) -> EarlierStart:
+        return EarlierStart(self.line, self.state(), self.stage(), self.problem())
+
+    def findings(self) -> list[LogFinding]:
+        found = [each.finding() for each in self.copies["fallback"].values()]
+        if self.without_graph.events:
+            self.without_graph.count = self.statistics.counts["decode-without-graph"]
+            found.append(self.without_graph.finding())
+        return sorted(found, key=lambda each: each.log_line)
+
+    def timeline(self) -> tuple[Step, ...]:
+        times = [
+            event.message().time or (before.message().time if before else "") for event, before in self.steps.values()
+        ]
+        return tuple(
+            Step(stage, event.line, time or None, seconds_between(time, following))
+            for (stage, (event, _)), time, following in zip(self.steps.items(), times, [*times[1:], ""], strict=False)
+        )
+
+    def backends(self) -> dict[str, str]:
+        found, fields = {}, self.fields() if self.engine == "sglang" else {}
+        for name, settings in _BACKEND_SETTINGS.items():
+            values = [str(arguments.value(each, fields[each])) for each in settings if each in fields]
+            # The line names a GEMM backend for each precision, and does not say which of them the model uses.
+            labels = ["fp8: ", "fp4: "] if values[1:] else [""]
+            if chosen := [
+                label + each for label, each in zip(labels, values, strict=False) if each not in ("auto", "None")
+            ]:
+                found[name] = ", ".join(chosen)
+        said = {name: backend_in(name, event.message().text) for name, event in self.choices.items()}
+        return {name: shown(each) for name, each in (said | found).items() if each}
+
+    def autotuner(self) -> Autotuner:
+        if "kernel-autotune" in self.running or "autotune" in self.steps:
+            return "unfinished" if "kernel-autotune" not in self.running and self.stage() == "autotune" else "ran"
+        said = any(
+            each.meaning.feature == "kernel-autotune" and each.meaning.off for each in self.copies["fallback"].values()
+        )
+        return "skipped" if said or self.fields().get("disable_flashinfer_autotune") == "True" else "not-logged"
+
+    def gpu(self) -> str | None:
+        """Tuned files are named after the card."""
+        events = [each.events[0] for kind in MOST_DISTINCT for each in self.copies[kind].values()]
+        text = "\n".join(event.message().text[:1000] for event in events)
+        if named := re.search(r"device_name=([\w-]{1,80})", text):
+            card = catalogue.by_name(name := named[1].removesuffix("_down"))
+            return card.name if card else name.replace("_", " ")
+        return found[1] if (found := re.search(r"Device capability (\d\d?\.\d)\b", text)) else None
