@@ -11,7 +11,7 @@ from whyoff.rehearsal.run import Run
 from whyoff.rehearsal.scene import Options, Scene
 
 
-def _report(run: Run) -> Report:
+def report_of(run: Run) -> Report:
     if run.here.launch.status != "undecided":
         run.scene.options.progress("Trying fixes")
     findings = losses.ranked(losses.findings(run.fixes), run.reference())
@@ -39,7 +39,7 @@ def check(launch: str | Sequence[str], options: Options | None = None) -> Report
     def find() -> tuple[Report, bool]:
         with scene.stage() as stage:
             run = Run(scene, stage)
-            return _report(run), run.is_whole()
+            return report_of(run), run.is_whole()
 
     return scene.remembered("check", Report, find)
 
