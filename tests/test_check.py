@@ -217,7 +217,7 @@ def test_why_takes_a_setting_a_flag_or_a_feature(name):
     rules = {each.line: each.role for each in explanation.rules if each.setting == "disable_piecewise_cuda_graph"}
     assert ([line for line, role in rules.items() if role == "write"], rules[1090]) == ([1111], "skipped-write")
     assert "1111 = True  [FIRED]" in text_why.render(explanation, 80)
-    jsonschema.validate(json.loads(as_json.render(explanation)), json.loads(as_json.schema("why")))
+    jsonschema.validate(json.loads(as_json.render(explanation)), json.loads(as_json.schema(type(explanation))))
 
 
 def test_why_follows_a_nested_setting_of_a_release_that_declares_them():
@@ -248,7 +248,7 @@ def test_why_lists_near_names():
 
 def test_json_follows_its_schema_and_has_the_fixed_keys():
     printed = json.loads(as_json.render(check("rtx-pro-6000", "glm-5-nvfp4", GLM)))
-    jsonschema.validate(printed, json.loads(as_json.schema("check")))
+    jsonschema.validate(printed, json.loads(as_json.schema(whyoff.Report)))
     assert (printed["schema"], printed["launch"]["status"]) == (1, "accepted")
     assert {"file", "line", "condition"} <= set(printed["settings"]["page_size"]["causes"][0])
     assert {"state", "runs", "causes"} <= set(printed["features"]["moe-backend"])

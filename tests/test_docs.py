@@ -20,7 +20,7 @@ def block(page, language):
 @pytest.mark.engine
 def test_the_readme_shows_real_output(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    command, shown = block("README.md", "console").replace("\\\n", "").split("\n", 1)
+    command, shown = block("README.md", "console").replace("\\\n", "", 1).split("\n", 1)
     printed = whyoff(*shlex.split(command)[2:], cwd=ROOT).stdout
     parts = [part.strip() for part in shown.split("[…]")]
     assert [part for part in parts if part not in printed] == []

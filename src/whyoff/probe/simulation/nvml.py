@@ -23,8 +23,18 @@ class _ConfidentialComputing(ctypes.Structure):
     _fields_ = [(name, ctypes.c_uint) for name in ("environment", "ccFeature", "devToolsMode", "multiGpuMode")]
 
 
+class _NeverFilled(ctypes.Structure):
+    _fields_ = [("version", ctypes.py_object)]
+
+
 def _unsupported(*_: Any) -> None:
     raise NotSupported("Not Supported")
+
+
+_NO_FABRIC = {
+    **dict.fromkeys(("nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfoV"), _unsupported),
+    **{f"c_nvmlGpuFabricInfo{version}_t": _NeverFilled for version in ("", "V", "_v2", "_v3")},
+}
 
 
 def answers(host: Host) -> dict[str, Any]:
@@ -65,11 +75,7 @@ def answers(host: Host) -> dict[str, Any]:
         "c_nvmlSystemConfComputeSettings_v1_t": _ConfidentialComputing,
         "nvmlSystemGetConfComputeSettings": lambda _: 0,
         # Whether several hosts share an NVLink fabric is not known for a rack, and false for any other card.
-        **(
-            {}
-            if host["fabric"]
-            else dict.fromkeys(("nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetGpuFabricInfoV"), _unsupported)
-        ),
+        **({} if host["fabric"] else _NO_FABRIC),
     }
 
 
