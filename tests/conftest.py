@@ -16,7 +16,7 @@ CASES = Path(__file__).parent / "cases"
 def _plain_shell(monkeypatch):
     """A developer's own engine variables would be inherited by every rehearsed launch."""
     for name in os.environ:
-        if name.startswith(("SGLANG_", "SGL_", "FLASHINFER_", "CUDA_VISIBLE")):
+        if name.startswith(("SGLANG_", "SGL_", "VLLM_", "FLASHINFER_", "CUDA_VISIBLE")):
             monkeypatch.delenv(name)
 
 

@@ -22,7 +22,7 @@ def refused(*words, **options):
         (["--gpu", "h100"], "Give the launch command after `--`"),
         (["--gpu", "h100", *LLAMA], "Put `--` between"),
         (["--gpu", "h100", "--", "bash", "serve.sh"], "must start with `sglang serve`"),
-        (["--gpu", "h100", "--", "vllm", "serve", "x"], "vLLM launches are not rehearsed yet"),
+        (["--gpu", "h100", "--", "vllm", "serve", "-tp", "2"], "names no model"),
         (["--gpu", "h100", "--", "sglang", "serve"], "names no model"),
         (["--gpu", "h100", "--", *LLAMA, "—tp", "2"], "typographic dash"),
         (["--gpu", "h100", "--", *LLAMA[:3], "/no/such/model"], "There is no model at /no/such/model"),

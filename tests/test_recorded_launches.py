@@ -12,7 +12,8 @@ from whyoff.rehearsal.scene import Options, Scene
 
 pytestmark = pytest.mark.engine
 
-LAUNCHES = [case for file in sorted(CASES.glob("launches/sglang-*.json")) for case in json.loads(file.read_text())]
+FILES = sorted(CASES.glob("launches/*-[0-9]*.json"))
+LAUNCHES = [case for file in FILES for case in json.loads(file.read_text())]
 
 
 def words(case):
@@ -32,18 +33,19 @@ def rehearsals(engine, gpu):
         return {case["id"]: stage.result(job) for case, job in zip(cases, jobs, strict=True)}
 
 
-@pytest.mark.parametrize("case", LAUNCHES, ids=lambda case: f"{case['engine'][8:]}-{case['id']}")
+@pytest.mark.parametrize("case", LAUNCHES, ids=lambda case: f"{case['engine'].replace('==', '-')}-{case['id']}")
 def test_launch_agrees(case):
     found = rehearsals(case["engine"], case["gpu"])[case["id"]]
     assert found.launch.status == case["status"], found.launch.message
     if case["status"] == "refused":
-        assert found.launch.message == case["message"]
-        assert found.launch.causes[0].file.startswith("sglang/")
+        assert found.launch.message[:300] == case["message"][:300]  # the record keeps no more
+        assert found.launch.causes[0].file.startswith(case["engine"].partition("=")[0] + "/")
         return
     assert {name: found.values[name] for name in case["settings"]} == case["settings"]
     for name, places in case.get("written_at", {}).items():
         writes = [{"file": cause.file, "line": cause.line} for cause in found.causes[name] if cause.role == "write"]
         assert [place for place in places if place not in writes] == [], name
+    assert {name: found.built.get(name) for name in case.get("built", {})} == case.get("built", {})
     for name, state in case.get("features", {}).items():
         assert found.state(name) in (("off", "n/a") if state == "not on" else (state,)), found.features[name]
     if wanted := case.get("moe_config"):

@@ -13,8 +13,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from whyoff import cache
+from whyoff.engines import packages
 from whyoff.engines.installer import SERVING_PLATFORM, Installer, InstallerError
 from whyoff.errors import InputError
+from whyoff.probe import binaries
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -94,10 +96,19 @@ def _metadata(engine: str, root: Path) -> Path | None:
     )
 
 
+def _without_machine_code(engine: str, root: Path) -> None:
+    """Each compiled file keeps its name, and the signatures of the operators that it defines."""
+    for path in root.rglob("*") if packages.is_mostly_compiled(engine) else ():
+        if path.suffix in (".so", "") and path.is_file() and binaries.is_compiled(str(path)):
+            path.write_bytes(binaries.signatures(str(path)))
+
+
 def _fetched(engine: str, version: str, installer: Installer, options: list[str]) -> Path:
     def fetch(target: Path) -> None:
         # A copy, not a link into uv's cache: an edit to one must not reach the other.
-        installer.install([f"{engine}=={version}"], sys.executable, target, *options, "--link-mode=copy")
+        keeping = "--no-cache" if packages.is_mostly_compiled(engine) else "--link-mode=copy"
+        installer.install([f"{engine}=={version}"], sys.executable, target, *options, keeping)
+        _without_machine_code(engine, target)
 
     return cache.built("engines", f"{engine}-{version}", fetch)
 
@@ -111,6 +122,7 @@ def from_wheel(engine: str, wheel: Path) -> Distribution:
             raise InputError(f"{wheel} is not a readable wheel: {error}") from error
         if not _metadata(engine, target):
             raise InputError(f"{wheel} is not a wheel of {engine}.")
+        _without_machine_code(engine, target)
 
     name = "-".join([*wheel.stem.split("-")[:2], cache.digest(wheel, cache.stamp(wheel))])
     return _unpacked(engine, cache.built("engines", name, unpack))

@@ -75,6 +75,7 @@ def _survey(engine: str, python: str) -> Environment | None:
     }
     missing |= {} if serves or "triton" in present else {"triton": "0"}
     wanted = {module: name for name in present if packages.is_stood_in(name) for module in packages.modules_of(name)}
+    wanted.pop(engine, None)  # one engine may be among the GPU-only packages of another
     folders = {
         module: folder
         for module, folder in ask(python, [engine, *(each for each in wanted if "." not in each)])["folders"].items()

@@ -22,6 +22,11 @@ def is_stood_in(package: str) -> bool:
     return decides_nothing(package) or any(fnmatchcase(package, pattern) for pattern in _table()["gpu_only"])
 
 
+def is_mostly_compiled(package: str) -> bool:
+    """Whether most of its wheel is GPU code that a cached copy can do without."""
+    return package in _table()["mostly_compiled"]
+
+
 def read_as_source() -> list[str]:
     return list(_table()["read_as_source"])
 

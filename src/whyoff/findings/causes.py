@@ -54,6 +54,16 @@ def _behind_assignments(cause: Cause) -> Cause:
     return cause
 
 
+def behind_setters(causes: Iterable[Cause]) -> tuple[Cause, ...]:
+    """A `setattr` writes whatever it is handed, so the places that made the value stand for it."""
+    found: list[Cause] = []
+    for cause in causes:
+        generic = (cause.statement or "").startswith("setattr(")
+        makers = [each for each in reasons(cause) if generic and grounds(each)]
+        found += makers[:-1] or makers or [cause]  # the last is the table that names the maker
+    return unique(found)
+
+
 def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
     """The places worth naming first. A test of one of a feature's `own` settings only passes a decision on; the rule
     that set it made it."""
@@ -67,7 +77,7 @@ def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
         ]
         announced = [each for each in _operands(cause) if each.logged]
         found += writes or missed or announced[-1:] or [_behind_assignments(cause)]
-    return unique(found)
+    return behind_setters(found)
 
 
 def announcement(causes: Iterable[Cause]) -> str | None:

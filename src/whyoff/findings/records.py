@@ -70,6 +70,8 @@ class Setting(Struct, frozen=True):
     """Its spellings on the command line."""
     given: bool = False
     """Whether the launch sets it."""
+    later: tuple[Cause, ...] = ()
+    """The writes by which start-up changes it, after the arguments are resolved."""
 
 
 class Feature(Struct, frozen=True):
@@ -157,6 +159,8 @@ class Report(Struct, frozen=True, kw_only=True):
     corrected_command: str | None
     """The launch with the verified fixes that also hold together, except those with a caution."""
     features: dict[str, Feature]
+    built: dict[str, Any] = {}
+    """What the worker ends up with, in the engine's own names."""
     differences: tuple[Difference, ...]
     kernel_configs: tuple[KernelConfig, ...]
     assumptions: tuple[Assumption, ...]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from whyoff.errors import InputError
+from whyoff.launch.dialects import DIALECTS
 from whyoff.probe.secrets import HIDDEN, is_secret_name, mask_text
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
@@ -50,7 +51,7 @@ class Launch(msgspec.Struct, frozen=True):
 
 
 def is_flag(word: str) -> bool:
-    return bool(re.match(r"--?[A-Za-z][\w.-]*(=|$)", word))
+    return bool(re.match(r"--?[A-Za-z][\w.-]*\+?(=|$)", word))
 
 
 def flag_of(group: Sequence[str]) -> str:
@@ -99,23 +100,25 @@ def _words(command: str | Sequence[str]) -> list[str]:
         raise InputError(f"Cannot read the launch command: {str(error).lower()}.") from error
 
 
+def _program(words: Sequence[str]) -> tuple[str, str, int]:
+    """The engine that a command starts, how, and the number of words that say so."""
+    program = os.path.basename(words[0])
+    for engine, dialect in DIALECTS.items():
+        if program == engine and "serve" in words[1:2]:
+            return engine, "serve", 2
+        if re.fullmatch(r"python[\d.]*", program) and "-m" in words[:4] and dialect.module in words[:5]:
+            return engine, "module", words.index(dialect.module) + 1
+    starts = [f"`{engine} serve`" for engine in DIALECTS] + [f"`python -m {each.module}`" for each in DIALECTS.values()]
+    raise InputError(f"The launch must start with {', '.join(starts[:-1])} or {starts[-1]}, as in: {_EXAMPLE}")
+
+
 def parse(command: str | Sequence[str]) -> Launch:
     """Read a command given as its words, or as one string that a shell would split."""
     words = _words(command)
     variables, rest = _split(words[1:] if words[:1] == ["env"] else words)
     if not rest:
         raise InputError(f"Give the launch command after `--`, as in: {_EXAMPLE}")
-    program = os.path.basename(rest[0])
-    if program == "sglang" and rest[1:2] == ["serve"]:
-        entry, length = "serve", 2
-    elif re.fullmatch(r"python[\d.]*", program) and "-m" in rest[:4] and "sglang.launch_server" in rest[:5]:
-        entry, length = "module", rest.index("sglang.launch_server") + 1
-    elif any(word == "vllm" or word.startswith("vllm.") for word in [program, *rest[1:4]]):
-        raise InputError("vLLM launches are not rehearsed yet; whyoff reads SGLang's.")
-    else:
-        raise InputError(
-            f"The launch must start with `sglang serve` or `python -m sglang.launch_server`, as in: {_EXAMPLE}"
-        )
+    engine, entry, length = _program(rest)
     for word in rest[length:]:
         if word[:1] and word[0] in _DASHES:
             raise InputError(
@@ -123,4 +126,4 @@ def parse(command: str | Sequence[str]) -> Launch:
             )
         if re.fullmatch(r"\||&&?|;|\d?>.*", word):
             raise InputError(f"The launch holds the shell operator {word[:2]!r}. Give the server's command alone.")
-    return Launch("sglang", entry, masked_variables(variables), tuple(rest[:length]), _masked(rest[length:]))
+    return Launch(engine, entry, masked_variables(variables), tuple(rest[:length]), _masked(rest[length:]))

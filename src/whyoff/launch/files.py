@@ -56,14 +56,24 @@ def options_of(launch: Launch) -> dict[str, Any]:
     return dict(_masked("", options))
 
 
-def with_staged_options(launch: Launch, scratch: Path) -> Launch:
-    """The launch with its `--config` file replaced by a copy that holds no secret."""
+def _restaged(options: dict[str, Any], folders: dict[str, str]) -> dict[str, Any]:
+    """A draft model may be named one level down."""
+    return {
+        key: value | {"model": folders[name]}
+        if isinstance(value, dict) and (name := str(value.get("model"))) in folders
+        else value
+        for key, value in options.items()
+    }
+
+
+def with_staged_options(launch: Launch, scratch: Path, folders: dict[str, str]) -> Launch:
+    """The launch with its `--config` file replaced by a copy that holds no secret, and `folders` for model names."""
     if (name := launch.value_of("--config")) is None:
         return launch
     import yaml
 
     copy = scratch / Path(name).name
     if not copy.exists():
-        copy.write_text(yaml.safe_dump(options_of(launch), sort_keys=False))
+        copy.write_text(yaml.safe_dump(_restaged(options_of(launch), folders), sort_keys=False))
     spelling = [f"--config={copy}"] if "=" in launch.words_of("--config")[0] else ["--config", str(copy)]
     return launch.edited(spelling, launch.words_of("--config"))

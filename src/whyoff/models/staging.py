@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,11 @@ from typing import Any
 from whyoff import cache
 from whyoff.errors import InputError
 from whyoff.findings.records import Assumption
-from whyoff.launch.command import Launch
+from whyoff.launch import nested
+from whyoff.launch.command import Launch, flag_of, groups
+from whyoff.launch.dialects import DIALECTS
 from whyoff.launch.files import options_of, read
 from whyoff.models import hub
-
-_MODEL = ("--model-path", "--model")
-_DRAFT = ("--speculative-draft-model-path", "--speculative-draft-model")
 
 
 @dataclass(frozen=True)
@@ -94,17 +93,51 @@ def _model(name: str, flag: str, revision: str | None, trusted: bool, progress: 
     return Model(name, flag, file.parent if file.name == "config.json" else None, config, trusted, tuple(notes))
 
 
+def _value(launch: Launch, flags: Sequence[str]) -> str | None:
+    """From the launch's words, a JSON value among them, or its options file."""
+    in_file = {f"--{key}".replace("_", "-"): value for key, value in options_of(launch).items()}
+    paths = [flag.partition(".")[::2] for flag in flags if "." in flag]
+    found = [launch.value_of(*flags), *(nested.entry(nested.object_of(launch, flag), path) for flag, path in paths)]
+    return next((str(each) for each in (*found, *(nested.entry(in_file, flag) for flag in flags)) if each), None)
+
+
+def _positional(launch: Launch) -> str | None:
+    """The first word; or a later one that no flag can take, because it follows another flag's one value."""
+    grouped = groups(launch.arguments)
+    if grouped and not flag_of(grouped[0]):
+        return grouped[0][0]
+    spare = [word for group in grouped for word in group[1 if "=" in group[0] else 2 :]]
+    return next((word for word in spare if os.path.exists(word) or "/" in word), None)
+
+
 def models_of(launch: Launch, trusted: bool, progress: Callable[[str], None]) -> list[Model]:
     """The served model, then the draft model if there is one."""
-    in_file = {f"--{key}".replace("_", "-"): value for key, value in options_of(launch).items()}
-
-    def value(*flags: str) -> str | None:
-        return launch.value_of(*flags) or next((str(in_file[flag]) for flag in flags if in_file.get(flag)), None)
-
-    positional = next((word for word in launch.arguments[:1] if not word.startswith("-")), None)
-    if (name := value(*_MODEL) or positional) is None:
-        raise InputError("The launch names no model. Add --model-path with a folder, a config.json or a hub id.")
-    models = [_model(name, _MODEL[0], value("--revision"), trusted, progress)]
-    if draft := value(*_DRAFT):
-        models.append(_model(draft, _DRAFT[0], value("--speculative-draft-model-revision"), trusted, progress))
+    dialect = DIALECTS[launch.engine]
+    named = _value(launch, dialect.model)
+    name = (named if dialect.last_model_wins else launch.value_of(*dialect.model)) or _positional(launch) or named
+    if name is None:
+        raise InputError(f"The launch names no model. Add {dialect.model[0]} with a folder, a config.json or a hub id.")
+    models = [_model(name, dialect.model[0], _value(launch, ["--revision"]), trusted, progress)]
+    draft = _value(launch, dialect.draft)
+    # In place of a draft model, a JSON value may name a method.
+    if draft and ("." not in dialect.draft[0] or "/" in draft or os.path.exists(draft)):
+        models.append(_model(draft, dialect.draft[0], _value(launch, dialect.draft_revision), trusted, progress))
     return models
+
+
+def with_staged_models(launch: Launch, models: Sequence[Model], folders: dict[str, str]) -> list[str]:
+    """The launch's arguments with each model's staged folder, which `folders` has by flag, in place of its name."""
+    if DIALECTS[launch.engine].last_model_wins:
+        return [*launch.arguments, *(word for pair in folders.items() for word in pair)]
+    words = list(launch.arguments)
+    for model in models:
+        name, folder = re.escape(model.name), folders[model.flag]
+        place = re.compile(rf'^(-[\w.-]*model=)?{name}$|("model"\s*:\s*"){name}(?=")')
+        # An alias such as --served-model-name may repeat the name.
+        fitting = [index for index, word in enumerate(words) if place.search(word)]
+        fitting.sort(key=lambda index: bool(index and re.fullmatch(r"-.*(name|tokenizer)", words[index - 1])))
+        if fitting:
+            words[fitting[0]] = place.sub(r"\1\2" + folder.replace("\\", r"\\"), words[fitting[0]], count=1)
+        elif model is models[0]:  # it is named in the options file, which a positional model overrides
+            words.insert(0, folder)
+    return words

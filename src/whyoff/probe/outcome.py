@@ -61,7 +61,7 @@ def _undecided(message: str) -> Message:
     return {"status": "undecided", "message": plain(message)}
 
 
-def _rejected_at(error: Rejected) -> list[Message]:
+def objected_at(error: BaseException) -> list[Message]:
     if (place := failures.last_engine_place(error)) is None:
         return []
     call, line = place
@@ -72,7 +72,7 @@ def of_arguments(error: BaseException | None, began: int, statements: Statements
     if error is not None and HIDDEN in str(error) and "unrecognized" not in str(error):
         return _undecided(f"the engine checks a secret that whyoff has hidden from it: {_words(error)}")
     if isinstance(error, Rejected):
-        return {"status": "refused", "message": _words(error), "causes": _rejected_at(error)}
+        return {"status": "refused", "message": _words(error), "causes": objected_at(error)}
     found = None if error is None else _refusal(error, statements, installed)
     if isinstance(found, str):
         return _undecided(f"resolving the arguments stopped with {found}")
@@ -93,7 +93,10 @@ def of_start_up(
         found = _refusal(error, statements, installed)
         if isinstance(found, Node):
             # After one of our failures, or on our made-up batch, only a test of the card itself is to be believed.
-            if any(fact.kind == "gpu" for fact in _trigger(found)) or (step and not stumbles and found.grounds()):
+            kinds = {fact.kind for fact in _trigger(found)}
+            # An assertion without words guards the engine's own workings, which the simulation may have upset.
+            explained = found.grounds() if str(error) else kinds & {"flag", "model"}
+            if "gpu" in kinds or (step and not stumbles and explained):
                 return {"message": _words(error), "causes": [found.export(DEPTH)]}, stumbles
             found = failures.describe(error)
         stumbles += [plain(f"{step} stopped with {found}")] if step else []

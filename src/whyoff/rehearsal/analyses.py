@@ -25,6 +25,7 @@ def report_of(run: Run) -> Report:
             [(each.feature if each.kind in ("silent", "logged") else None, each.fix) for each in safe]
         ),
         features=run.features(),
+        built=run.here.built,
         differences=run.differences(),
         kernel_configs=run.here.kernel_configs,
         assumptions=run.assumptions(),

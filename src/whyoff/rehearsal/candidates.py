@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from whyoff.findings.causes import grounds
 from whyoff.findings.records import Cause, Fact
+from whyoff.launch import nested
 from whyoff.launch.command import Launch
 from whyoff.rehearsal.result import Rehearsal
 
@@ -36,7 +37,7 @@ def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def is_disabling(setting: str, value: object) -> bool:
-    return "disable" in setting or value in (False, None, "disabled", "none")
+    return "disable" in setting or setting.endswith("enforce_eager") or value in (False, None, "disabled", "none")
 
 
 class Candidates:
@@ -53,11 +54,15 @@ class Candidates:
 
     def dropping(self, flag: str) -> list[Edit]:
         words = self.launch.words_of(flag)
+        if not words and (in_json := nested.edit(self.launch, flag, nested.ABSENT)):
+            return [Edit(*in_json)]
         return [Edit(remove=words)] if words and flag not in self.typed(self.base.essential) else []
 
     def _setting(self, setting: str, value: str | None = None) -> list[Edit]:
         if setting not in self.flags or setting in self.base.essential:
             return []
+        if value and (in_json := nested.edit(self.launch, self.flags[setting], value == "true" or value)):
+            return [Edit(*in_json)]
         old = tuple(word for flag in self.typed([setting]) for word in self.launch.words_of(flag))
         return [Edit((self.flags[setting], value), old)] if value else [] if old else [Edit((self.flags[setting],))]
 
@@ -105,7 +110,7 @@ class Candidates:
     def _may_add(self, edit: Edit) -> bool:
         """No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card."""
         setting = self.base.options[edit.add[0]].setting if edit.add[0] in self.base.options else ""
-        return setting not in self.backends and not setting.startswith("disable")
+        return setting not in self.backends and not re.search(r"(^|\.)disable|enforce_eager$", setting)
 
     def for_feature(self, feature: str) -> list[Edit]:
         """First undo what turned it off by name. Then add, before taking away something that the user asked for."""

@@ -6,7 +6,7 @@ import msgspec
 
 from whyoff.findings.causes import leads
 from whyoff.findings.kernel_config import KernelConfig
-from whyoff.findings.records import Cause, Feature, Outcome
+from whyoff.findings.records import Assumption, Cause, Feature, Outcome
 
 
 class Option(msgspec.Struct, frozen=True):
@@ -53,6 +53,10 @@ class Rehearsal(msgspec.Struct, frozen=True):
     crash: Crash | None = None
     stumbles: tuple[str, ...] = ()
     traits: tuple[str, ...] = ()
+    built: dict[str, Any] = {}
+    later: dict[str, tuple[Cause, ...]] = {}
+    """The writes by which start-up changes a setting after the arguments are resolved."""
+    assumptions: tuple[Assumption, ...] = ()
 
     def leads(self, feature: str) -> tuple[Cause, ...]:
         own = self.switches.get(feature, []) + self.switches.get("decode-cuda-graphs", []) * (

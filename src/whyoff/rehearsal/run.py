@@ -74,7 +74,9 @@ class Run:
         for flag, option in here.options.items():
             flags[option.setting] = (*flags.get(option.setting, ()), flag)
         return {
-            name: Setting(here.values[name], here.causes[name], flags.get(name, ()), name in here.given)
+            name: Setting(
+                here.values[name], here.causes[name], flags.get(name, ()), name in here.given, here.later.get(name, ())
+            )
             for name in names
         }
 
@@ -89,7 +91,11 @@ class Run:
             notes["reference"] = (
                 f"No comparison: on {self.subject().reference} it is {outcome.status}: {outcome.message}"
             )
-        return (*(Assumption(topic, text) for topic, text in notes.items()), *self.scene.assumptions())
+        return (
+            *(Assumption(topic, text) for topic, text in notes.items()),
+            *self.here.assumptions,
+            *self.scene.assumptions(),
+        )
 
     def is_whole(self) -> bool:
         """Whether asking again would give the same answer: nothing hung or died."""

@@ -21,10 +21,10 @@ from whyoff.hardware import host as hosts
 from whyoff.hardware.catalogue import Interconnect
 from whyoff.hosts.local import Probe
 from whyoff.launch import command
+from whyoff.launch.dialects import DIALECTS
 from whyoff.models.staging import Model, models_of
 from whyoff.rehearsal.stage import Stage
 
-_INHERITED = re.compile(r"(SGLANG|SGL|FLASHINFER)_\w+")
 _IMAGE_CUDNN = "9.16.0"
 """The engines' images replace an older cuDNN that torch pins with this one."""
 _ANSWERS_KEPT = 200
@@ -54,8 +54,9 @@ class Scene:
         if options.cuda is not None and not re.fullmatch(r"1\d\.\d", options.cuda):
             raise InputError(f"--cuda {options.cuda} is not a CUDA version such as 12.8 or 13.0.")
         self.options, self.launch = options, command.parse(words)
+        inherited = DIALECTS[self.launch.engine].variables
         self.ambient = command.masked_variables(
-            {name: value for name, value in sorted(os.environ.items()) if _INHERITED.fullmatch(name)}
+            {name: value for name, value in sorted(os.environ.items()) if name.startswith(inherited)}
         )
         visible = self.launch.variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
         self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible)

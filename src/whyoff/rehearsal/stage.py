@@ -16,7 +16,7 @@ from whyoff.findings.records import Outcome
 from whyoff.hosts.local import Probe, ProbeLost
 from whyoff.launch.command import Launch
 from whyoff.launch.files import with_staged_options
-from whyoff.models.staging import Model
+from whyoff.models.staging import Model, with_staged_models
 from whyoff.rehearsal.result import Rehearsal, Switch
 
 _NO_WISHES: dict[str, Any] = {
@@ -68,9 +68,8 @@ class Stage:
         return self.hosts[-1][0]
 
     def _arguments(self, launch: Launch) -> list[str]:
-        """The last use of a flag wins, so the staged folders go at the end."""
-        staged = [word for flag, folder in self.staged.items() for word in (flag, folder)]
-        return [*with_staged_options(launch, self.scratch).arguments, *staged]
+        folders = {model.name: self.staged[model.flag] for model in self.models}
+        return with_staged_models(with_staged_options(launch, self.scratch, folders), self.models, self.staged)
 
     def submit(self, launch: Launch, host: dict[str, Any], **wishes: Any) -> Job:
         """Queue a launch. Asking again for the same thing gives the same job."""

@@ -40,6 +40,7 @@ def _facts(facts: Sequence[Fact]) -> str:
 def _main_facts(cause: Cause) -> list[Fact]:
     """The card, the host, the model and the user's own flags come before what only the engine knows of."""
     facts = [each for each in grounds(cause) if each.kind != "file" and each.name != "--model-path"]
+    facts = [each for each in facts if (each.name, each.value) != ("nodes", 1)]
     outer = [each for each in facts if each.kind != "setting" and not (each.kind == "variable" and each.value is None)]
     chosen = sorted(outer or facts, key=lambda each: each.kind == "package")
     # The nearest fact, and then if possible one of another kind.

@@ -14,7 +14,7 @@ from whyoff.render.text_causes import clipped, place, shown
 _INDENT = 7
 _COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
-_ALWAYS_SAID = ("mixed-gpus", "too-few-gpus", "start-up", "reference", "variables", "model", "supplied")
+_ALWAYS_SAID = ("mixed-gpus", "too-few-gpus", "start-up", "reference", "variables", "model", "supplied", "compiled")
 
 
 def opening(result: Report | Explanation, width: int) -> Page:
@@ -65,7 +65,7 @@ def _missing_files(page: Page, finding: Finding, everything: bool) -> None:
 
 def finding(page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True) -> None:
     label = {"crash": "CRASH", "inert-flag": "INERT"}.get(found.kind, found.fix.action.upper())
-    asked_for = any(word.startswith("--disable") for word in found.fix.remove)
+    asked_for = any(word.startswith(("--disable", "--no-", "--enforce-eager")) for word in found.fix.remove)
     title = found.summary + (", silently" if found.kind == "silent" and not asked_for else "")
     if found.reference_has_it:
         title += f"; {reference} has a tuned file" if label == "TUNE" else f"; {reference} gets it"

@@ -25,6 +25,9 @@ def _setting(page: Page, name: str, setting: Setting, rules: list[Cause], seen: 
     origin = "set by the engine" if writes else "as you gave it" if setting.given else "the default"
     page.add(f"{name} = {shown(setting.value, 200)} ({', '.join([origin, *setting.flags])})", 0, 4, bold=True)
     text_causes.chain(page, [each for each in writes if place(each) not in seen], 2, seen)
+    if setting.later:
+        page.add(f"Start-up changes it to {shown(setting.later[-1].value, 200)}:", 2, bold=True)
+        text_causes.chain(page, setting.later, 4, seen)
     if rules:
         page.add("Every rule that can set it:", 2)
     for file, in_file in groupby(rules, key=lambda rule: rule.file):

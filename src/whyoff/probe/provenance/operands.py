@@ -40,8 +40,8 @@ class Operands:
         """An expression that did not run, evaluated now, unless a setting that it reads has changed since."""
         moment = call.origin[1] if call.origin else time
         for each in ast.walk(node):
-            if isinstance(each, ast.Attribute) and each.attr in self.settings.values:
-                writes = self.settings.writes(each.attr)
+            for name in self.settings.called(each.attr) if isinstance(each, ast.Attribute) else ():
+                writes = self.settings.writes(name)
                 if writes and writes[-1].end > moment:
                     return None
         return replay.late(node, call, time, bound)
@@ -145,7 +145,9 @@ class Operands:
             for call in at.calls()
             if call.code.co_name == "__getattr__" and call.frame.f_locals.get("name") == name
         ]
-        if call := definitions.callee(getter, at) if getter else next(iter(dynamic), None):
+        if isinstance(receiver, ModuleType) and (read := [f for c in dynamic for f in _variables(c) if f.name == name]):
+            into.facts += read[:1]  # a module that serves environment variables as its attributes
+        elif call := definitions.callee(getter, at) if getter else next(iter(dynamic), None):
             into.because += self.returned(call)
         elif assigned := definitions.attribute(receiver, name, max(time, at.end)):
             into.because.append(self.assignment(assigned))

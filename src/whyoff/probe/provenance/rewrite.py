@@ -18,6 +18,8 @@ class Spelling(NamedTuple):
     """Functions whose keywords or dictionary are settings."""
 
 
+ANY_NAME = "*"
+"""Stands for the setting's name where `setattr` writes it."""
 Write = tuple[str, int]
 """A setting's last one or two names, and the site of the value."""
 
@@ -144,7 +146,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         function = last_name(node.func)
-        if re.fullmatch(self.spelling.setters, function) or (self.resolves and function in ("dict", "update")):
+        if self.resolves and function == "setattr" and len(node.args) == 3:
+            node.args[2] = self.written(ANY_NAME, node.args[2])
+        elif re.fullmatch(self.spelling.setters, function) or (self.resolves and function in ("dict", "update")):
             for keyword in node.keywords:
                 keyword.value = self.written(keyword.arg, keyword.value) if keyword.arg else keyword.value
             for argument in node.args:

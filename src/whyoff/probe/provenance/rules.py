@@ -69,6 +69,7 @@ class Rules:
         with self.inside_one():
             self.statements.operands.follow(write, node)
             reasons = self.statements.why_it_ran(statement, write.call, write.end)
+        node.because += self.settings.table_entry(name, write)
         # The value may have been chosen, and announced, a few lines earlier.
         earlier = [each for value in node.because if value.file == node.file for each in value.because]
         announced = next((each.logged for each in earlier if each.logged and not each.setting), None)

@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from . import loader, replay, trace
+from .node import Node
 from .replay import END, MISSING, Evaluated
 from .rewrite import last_name
 from .source import scope_of, source
@@ -50,6 +51,14 @@ class Settings:
         if isinstance(receiver_node, ast.Attribute) and (nested := self.tails.get(f"{receiver_node.attr}.{name}")):
             return nested
         return name if name in self.values and self.holders.fullmatch(type(receiver).__name__) else None
+
+    def called(self, field: str) -> list[str]:
+        """The settings that an attribute of this name may stand for."""
+        return [field] if field in self.values else []
+
+    def table_entry(self, name: str, write: Evaluated) -> list[Node]:
+        """Where a write's value stood, if a generic setter took it from a table."""
+        return []
 
     @functools.cached_property
     def tails(self) -> dict[str, str]:

@@ -160,7 +160,7 @@ def install() -> None:
         call = current()
         line = call.frame.f_lineno if call else 0
         while call and len(places) < 3:
-            places.append((call, line))
+            places += [] if call.file.endswith("/logger.py") else [(call, line)]
             line, call = call.caller_line, call.caller
         try:
             logs.append(Log(now(), record.levelno, record.getMessage(), places))

@@ -1,21 +1,16 @@
 """Reads each feature's state off a start-up that has run, and finds what decided it."""
 
-import ast
 import inspect
 import re
 from typing import Any
 
+from ..passes import BATCH
 from ..provenance import definitions, failures, replay, trace
-from ..provenance.node import Node
-from ..provenance.replay import END, MISSING, Evaluated
-from ..provenance.source import children, source, statement_of, walk
-from ..provenance.statements import Statements
-from ..provenance.trace import Call
-from ..provenance.values import truth
-from ..simulation.stand_in import Kernel
+from ..provenance.replay import END
+from ..provenance.source import source
+from ..reader import NO_ALL_REDUCE, Reader, communicator, last_statement
+from ..start_up import progress
 from ..verdict import Verdict
-from .layers import BATCH
-from .patches import progress
 from .startup import defined
 
 SWITCHES = {
@@ -45,57 +40,13 @@ _CAPTURES = {
 _FUSION_GATES = ("apply_flashinfer_allreduce_fusion", "flashinfer_ar_fusion_applies")
 
 
-class Reader:
-    """What every feature's reading needs."""
-
-    def __init__(self, statements: Statements) -> None:
-        self.statements, self.operands, self.settings = statements, statements.operands, statements.settings
-        self.model, self.runner = progress.objects.get("model"), progress.objects.get("ModelRunner")
-
-    def switches(self, feature: str) -> list[str]:
-        return [name for name in self.settings.values if re.fullmatch(SWITCHES[feature], name)]
-
-    def setting_causes(self, feature: str) -> list[Node]:
-        nodes = (
-            self.statements.rules.behind(name, self.settings.value_at(name, END)) for name in self.switches(feature)
-        )
-        return [node for group in nodes for node in group if node.role == "write"]
-
-    def unknown(self, what: str = "") -> Verdict:
-        if progress.errors:
-            step, error = progress.errors[-1] if self.model is None else progress.errors[0]
-            return Verdict("unknown", reason=f"{step} stopped with {failures.describe(error)}")
-        return Verdict("unknown", reason=what or "start-up did not reach the code that decides it")
-
-    def gate(self, function: Any, *arguments: Any) -> Verdict:
-        """Ask one of the engine's yes-or-no functions."""
-        function(*arguments)
-        code = getattr(function, "__wrapped__", function).__code__
-        return self.answer(replay.runs_of(code.co_filename, code.co_name, code.co_firstlineno)[-1])
-
-    def answer(self, call: Call) -> Verdict:
-        """What a yes-or-no function said."""
-        answer = truth(call.events[-1][2])
-        causes = self.operands.returned(call, with_passed=True)
-        return Verdict("on" if answer else "off", [each for each in causes if answer or each.role != "passed"])
-
-    def attribute(self, owner: Any, name: str) -> list[Node]:
-        assigned = definitions.attribute(owner, name, END)
-        return [self.operands.assignment(assigned)] if assigned else []
-
-    def keyword(self, made: Kernel, name: str) -> list[Node]:
-        """Why a call was given this value for one of its keywords."""
-        statement = source(made.call.file).statement_at(made.line)
-        given = next(
-            next(children(each)) for each in walk(statement) if isinstance(each, ast.keyword) and each.arg == name
-        )
-        node = self.operands.operand(Evaluated(given, made.call, made.time - 1, made.time, made.options[name]))
-        return [node] if node.facts else node.because
-
-    def early_return(self, call: Call) -> list[Node]:
-        result = definitions.result(call)
-        causes = self.statements.why_it_ran(statement_of(result.node), call, END, climb=0) if result else []
-        return [each for each in causes if each.role == "operand"]
+def _off_by_setting(reader: Reader, feature: str) -> Verdict:
+    """When start-up stopped early, a setting that turns the feature off still settles it."""
+    for name in reader.switches(feature):
+        value = reader.settings.value_at(name, END)
+        if value == "disabled" or (value is True and name.startswith("disable_")):
+            return Verdict("off", reader.setting_causes(feature), reason=f"{name} is {value}")
+    return reader.unknown()
 
 
 def graphs(reader: Reader, phase: str) -> Verdict:
@@ -107,7 +58,7 @@ def graphs(reader: Reader, phase: str) -> Verdict:
             else None
         )
         last = definitions.function_of(capture) and reader.statements.why_it_ran(
-            _last_statement(capture), capture, END, climb=0
+            last_statement(capture), capture, END, climb=0
         )
         return Verdict(
             "on",
@@ -118,20 +69,6 @@ def graphs(reader: Reader, phase: str) -> Verdict:
         if causes := reader.early_return(call):
             return Verdict("off", causes)
     return _off_by_setting(reader, f"{phase}-cuda-graphs")
-
-
-def _last_statement(call: Call) -> Any:
-    function = definitions.function_of(call)
-    return function.body[-1]
-
-
-def _off_by_setting(reader: Reader, feature: str) -> Verdict:
-    """When start-up stopped early, a setting that turns the feature off still settles it."""
-    for name in reader.switches(feature):
-        value = reader.settings.value_at(name, END)
-        if value == "disabled" or (value is True and name.startswith("disable_")):
-            return Verdict("off", reader.setting_causes(feature), reason=f"{name} is {value}")
-    return reader.unknown()
 
 
 def torch_compile(reader: Reader, decode: Verdict) -> Verdict:
@@ -160,7 +97,7 @@ def _model_asks(model: Any, gate: Any) -> bool:
 
 def allreduce_fusion(reader: Reader) -> Verdict:
     if reader.settings.values["tp_size"] == 1:
-        return Verdict("n/a", reason="there is no all-reduce without tensor parallelism")
+        return NO_ALL_REDUCE
     gate = next(filter(None, map(defined, _FUSION_GATES)), None)
     if gate is None or reader.runner is None:
         return reader.unknown("no function that gates it was found in this release")
@@ -178,7 +115,7 @@ def allreduce_fusion(reader: Reader) -> Verdict:
 
 def custom_allreduce(reader: Reader) -> Verdict:
     if reader.settings.values["tp_size"] == 1:
-        return Verdict("n/a", reason="there is no all-reduce without tensor parallelism")
+        return NO_ALL_REDUCE
     groups = [
         call
         for call in replay.calls_named("__init__", "/parallel_state.py")
@@ -187,37 +124,7 @@ def custom_allreduce(reader: Reader) -> Verdict:
     group: Any = groups[0].frame.f_locals["self"] if groups else None
     if not hasattr(group, "ca_comm"):
         return _off_by_setting(reader, "custom-allreduce")
-    if group.ca_comm is None:
-        return _never_built(reader, groups[0])
-    starts = [
-        call
-        for call in replay.calls_named("__init__", "/device_communicators/")
-        if call.frame.f_locals.get("self") is group.ca_comm
-    ]
-    if group.ca_comm.disabled:
-        # The class itself may be a fallback, taken on an answer that we could not give.
-        if doubts := trace.doubts_between(groups[0].start, starts[0].start):
-            return Verdict("unknown", reason=f"the choice of its kernel rests on {doubts[0].name}")
-        causes = reader.early_return(starts[0])
-        return Verdict("off", causes) if causes else reader.unknown()
-    passed = reader.statements.why_it_ran(_last_statement(starts[0]), starts[0], END, climb=0)
-    return Verdict("on", passed, type(group.ca_comm).__name__)
-
-
-def _never_built(reader: Reader, start: Call) -> Verdict:
-    built = [
-        each
-        for each in source(start.file).assignments("self.ca_comm")
-        if getattr(each.value, "value", MISSING) is not None
-    ]
-    if built and (causes := reader.statements.blockers(built[0], start)):
-        return Verdict("off", causes)
-    caught = [value for _, _, value in start.events if isinstance(value, Exception)]
-    return (
-        Verdict("unknown", reason=f"its set-up stopped with {failures.describe(caught[-1])}")
-        if caught
-        else reader.unknown()
-    )
+    return communicator(reader, groups[0])
 
 
 def attention(reader: Reader) -> Verdict:

@@ -5,41 +5,19 @@ Each part is found by its name in whichever module defines it, since the modules
 
 import functools
 import re
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 from ..provenance import trace
-from ..simulation.stand_in import Kernel, StandIn, kernels, note_kernel
+from ..simulation.stand_in import StandIn, kernels, note_kernel
+from ..start_up import ACROSS_RANKS, StartedUp, definitions_of, nothing, progress, remembered, tolerant
 from . import registry
-
-
-class StartedUp(BaseException):
-    """Start-up has made every decision that a rehearsal reports."""
 
 
 class _Built(BaseException):
     """Carries the model out of the loader before it looks for weights."""
 
-
-@dataclass
-class Progress:
-    """What start-up has done so far."""
-
-    objects: dict[str, Any] = field(default_factory=dict)
-    """By class name, the first scheduler, worker and runner; and the model."""
-    graphs: dict[str, trace.Call | None] = field(default_factory=dict)
-    """For `decode` and `prefill`, the call that started a capture."""
-    errors: list[tuple[str, BaseException]] = field(default_factory=list)
-    cache: Kernel | None = None
-    """The call that describes the prefix cache."""
-    nodes: int = 1
-    world_size: int = 1
-
-
-progress = Progress()
 
 _ORCHESTRATORS = ("Scheduler", "TpModelWorker", "ModelRunner", "BaseRunner")
 _STEP = re.compile(
@@ -59,31 +37,12 @@ _STOOD_IN = re.compile(
 )
 
 
-def _nothing(*_: Any, **__: Any) -> None:
-    return None
-
-
-def _tolerant(step: Callable[..., Any]) -> Callable[..., Any]:
-    """A step of start-up whose failure is noted, so that the later steps still show what they decide."""
-
+def _until_the_cache(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def run(self: Any, *arguments: Any, **options: Any) -> Any:
         if "tree_cache" in vars(self):
             raise StartedUp
-        try:
-            return step(self, *arguments, **options)
-        except Exception as error:
-            progress.errors.append((step.__name__, error))
-            return None
-
-    return run
-
-
-def _remembered(name: str, start: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(start)
-    def run(self: Any, *arguments: Any, **options: Any) -> None:
-        progress.objects.setdefault(name, self)
-        start(self, *arguments, **options)
+        return tolerant(step)(self, *arguments, **options)
 
     return run
 
@@ -99,10 +58,10 @@ def _orchestrator(owner: Any) -> None:
         if "init_draft_worker" in name:
             setattr(owner, name, _without_draft)
         elif _SKIPPED_STEP.fullmatch(name):
-            setattr(owner, name, _nothing)
+            setattr(owner, name, nothing)
         elif _STEP.fullmatch(name) and not _ESSENTIAL.fullmatch(name):
-            setattr(owner, name, _tolerant(member))
-    owner.__init__ = _remembered(owner.__name__, owner.__init__)
+            setattr(owner, name, _until_the_cache(member))
+    owner.__init__ = remembered(owner.__name__, owner.__init__)
 
 
 def _graph_runner(phase: str, owner: Any) -> None:
@@ -140,37 +99,25 @@ def _loader(module: Any) -> None:
     module._initialize_model, module.get_model_loader = initialize_model, get_model_loader
 
 
-def _in_the_same_node_as(pg: Any, source_rank: int = 0) -> list[bool]:
-    per_node = max(progress.world_size // trace.note("host", "nodes", progress.nodes), 1)
-    return [rank // per_node == pg.ranks[source_rank] // per_node for rank in pg.ranks]
-
-
 def _load_jit(*arguments: Any, **_: Any) -> StandIn:
     return StandIn(f"sglang.jit.{arguments[0] if arguments else 'kernel'}")
 
 
 _REPLACED = {
-    "in_the_same_node_as": _in_the_same_node_as,
+    **ACROSS_RANKS,
     "load_jit": _load_jit,
     "_preflight_check_workspace_memory": lambda *_, **__: True,
     "broadcast_pyobj": lambda data, *_, **__: data,
-    "gpu_p2p_access_check": lambda source, target: __import__("torch").cuda.can_device_access_peer(source, target),
 }
 
 
 def apply(module: ModuleType) -> None:
     names = vars(module)
-    for name, member in list(names.items()):
-        if (
-            not callable(member)
-            or isinstance(member, StandIn)
-            or getattr(member, "__module__", None) != module.__name__
-        ):
-            continue
+    for name, member in definitions_of(module):
         if name in _REPLACED:
             names[name] = _REPLACED[name]
         elif _DO_NOTHING.fullmatch(name):
-            names[name] = _nothing
+            names[name] = nothing
         elif _STOOD_IN.fullmatch(name):
             names[name] = StandIn(name)
         elif name in _ORCHESTRATORS and ".srt." in module.__name__:
@@ -184,7 +131,3 @@ def apply(module: ModuleType) -> None:
         for phase, pattern in _GRAPH_RUNNERS.items() if name.endswith("GraphRunner") else ():
             if re.fullmatch(pattern, name):
                 _graph_runner(phase, member)
-
-
-def stop_threads() -> None:
-    setattr(threading.Thread, "start", _nothing)  # noqa: B010

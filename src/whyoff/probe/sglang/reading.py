@@ -1,19 +1,18 @@
 """Puts together what a finished start-up shows: every feature, the tuned files and any crash."""
 
-import traceback
 from collections.abc import Callable
 
-from .. import flashinfer, outcome
-from ..provenance import failures
+from .. import flashinfer, kernel_use, outcome
+from ..passes import Pass
 from ..provenance.statements import Statements
+from ..reader import Reader
 from ..server import Message
+from ..start_up import progress
 from ..verdict import Verdict
 from . import features, kernel_features
-from .layers import Pass
-from .patches import progress
 
 
-def _verdicts(reader: features.Reader, experts: list[Pass], linears: list[Pass]) -> dict[str, Verdict]:
+def _verdicts(reader: Reader, experts: list[Pass], linears: list[Pass]) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     readings: dict[str, Callable[[], Verdict]] = {
         "decode-cuda-graphs": lambda: features.graphs(reader, "decode"),
@@ -30,17 +29,12 @@ def _verdicts(reader: features.Reader, experts: list[Pass], linears: list[Pass])
             "moe-backend": lambda: kernel_features.moe_backend(reader, experts),
             "gemm-backend": lambda: kernel_features.gemm_backend(reader, linears),
             "kernel-autotune": lambda: kernel_features.autotune(reader, experts + linears),
-            "moe-config": lambda: kernel_features.tuned_config(reader, experts, "moe-config"),
-            "dense-config": lambda: kernel_features.tuned_config(reader, linears, "dense-config"),
-            "moe-sum-fusion": lambda: kernel_features.sum_fusion(reader, experts),
+            "moe-config": lambda: kernel_use.tuned_config(reader, experts, "moe-config"),
+            "dense-config": lambda: kernel_use.tuned_config(reader, linears, "dense-config"),
+            "moe-sum-fusion": lambda: kernel_use.sum_fusion(reader, experts),
             "shared-experts-fusion": lambda: kernel_features.shared_experts(reader, experts),
         }
-    for feature in features.SWITCHES:
-        try:
-            verdicts[feature] = readings.get(feature, reader.unknown)().checked()
-        except Exception as error:
-            traceback.print_exc()
-            verdicts[feature] = Verdict("unknown", reason=f"reading it failed with {failures.describe(error)}")
+    reader.verdicts(readings, verdicts)
     return verdicts
 
 
@@ -53,9 +47,9 @@ def _traits(has_experts: bool) -> list[str]:
 
 
 def read(statements: Statements, experts: list[Pass], linears: list[Pass], installed: bool) -> Message:
-    verdicts = _verdicts(features.Reader(statements), experts, linears)
-    files = kernel_features.tuned_files(experts, "moe-config") + kernel_features.tuned_files(linears, "dense-config")
-    if kernel_features.tunable(experts) and (bundled := flashinfer.bundled_tuning_file()):
+    verdicts = _verdicts(Reader(statements, features.SWITCHES), experts, linears)
+    files = kernel_use.tuned_files(experts, "moe-config") + kernel_use.tuned_files(linears, "dense-config")
+    if kernel_use.tunable(experts) and (bundled := flashinfer.bundled_tuning_file()):
         files.append(bundled)
     in_layers = [each.errors[0] for each in experts + linears if each.errors]
     crash, stumbles = outcome.of_start_up(progress.errors, in_layers, statements, installed)

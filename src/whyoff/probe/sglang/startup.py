@@ -7,7 +7,7 @@ from typing import Any
 
 from ..provenance.values import fields
 from ..simulation.stand_in import StandIn
-from . import patches
+from ..start_up import StartedUp, defined_in, progress
 
 MODULES = (
     "sglang.srt.server_args",
@@ -18,9 +18,7 @@ MODULES = (
 
 
 def defined(name: str) -> Any:
-    """A function or class of the engine by its name, from whichever loaded module has it."""
-    modules = (module for key, module in list(sys.modules.items()) if key.startswith("sglang.srt."))
-    return next((vars(module)[name] for module in modules if callable(vars(module).get(name))), None)
+    return defined_in("sglang.srt", name)
 
 
 def parse(words: list[str], serve: bool) -> Any:
@@ -67,11 +65,11 @@ def start(arguments: Any, settings: dict[str, Any]) -> None:
         try:
             scheduler_class(*given, **options)
         except Exception as error:  # the engine's own handler would signal its parent process
-            patches.progress.errors.append(("start-up", error))
-        raise patches.StartedUp
+            progress.errors.append(("start-up", error))
+        raise StartedUp
 
-    patches.progress.nodes = settings["nnodes"]
-    patches.progress.world_size = settings["tp_size"] * settings["pp_size"]
+    progress.nodes = settings["nnodes"]
+    progress.world_size = settings["tp_size"] * settings["pp_size"]
     ports = StandIn("ports")
     vars(ports)["nccl_port"] = 29500
     replicated = max(settings["dp_size"], settings.get("attn_dp_size") or 1) > 1
@@ -81,7 +79,7 @@ def start(arguments: Any, settings: dict[str, Any]) -> None:
     vars(module)["Scheduler"] = scheduler
     try:
         module.run_scheduler_process(**{name: known.get(name, 0) for name in needed})
-    except patches.StartedUp:
+    except StartedUp:
         pass
     finally:
         vars(module)["Scheduler"] = scheduler_class

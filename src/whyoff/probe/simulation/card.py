@@ -100,7 +100,9 @@ def _index(device: Any) -> int:
 
 def _for_the_engine(simulated: Any, real: Any) -> Any:
     """torch and other libraries keep seeing this machine, or they would try to start its driver."""
-    return functools.wraps(real)(lambda *given: simulated() if trace.current(reach=4) else real(*given))
+    return functools.wraps(real)(
+        lambda *given, **options: (simulated if trace.current(reach=4) else real)(*given, **options)
+    )
 
 
 def install(host: Host, setup: dict[str, Any]) -> None:
@@ -127,6 +129,7 @@ def install(host: Host, setup: dict[str, Any]) -> None:
         memory_stats=_constant({}),
         get_allocator_backend=_constant("native"),
         cudart=_constant(StandIn("cudart")),
+        _is_compiled=_for_the_engine(_constant(True), _constant(False)),
         _get_nvml_device_index=_index,
         _device_count_nvml=lambda: visible(host),
         _raw_device_count_nvml=lambda: host["count"],
@@ -137,6 +140,7 @@ def install(host: Host, setup: dict[str, Any]) -> None:
         for module in (torch._C, torch.cuda.memory):
             vars(module)[name] = _constant(0)
 
+    _accelerator(cuda)
     real_module = torch.get_device_module
     torch.get_device_module = lambda device=None: real_module(device or "cuda")
     vars(torch.version)["cuda"] = host["cuda"]
@@ -145,6 +149,18 @@ def install(host: Host, setup: dict[str, Any]) -> None:
     major, minor, patch = map(int, host["cudnn"].split(".")[:3])
     torch.backends.cudnn.m.version = lambda: trace.note("package", "cuDNN", major * 10000 + minor * 100 + patch)
     _triton(host)
+
+
+def _accelerator(cuda: dict[str, Any]) -> None:
+    """`torch.accelerator` is the same card under other names."""
+    renamed = {"current_device_index": "current_device", "set_device_index": "set_device", "device_index": "device"}
+    renamed |= {"get_memory_info": "mem_get_info", "empty_host_cache": "empty_cache"}
+    alike = [*_NOTHING_TO_DO, *_COUNTERS, "device_count", "current_stream", "memory_stats"]
+    vars(torch).update(Stream=cuda["Stream"], Event=cuda["Event"])
+    names = vars(torch.accelerator)
+    simulated = {name: cuda[name] for name in alike if name in names} | {new: cuda[old] for new, old in renamed.items()}
+    simulated |= {"is_available": _constant(True), "current_accelerator": _constant(torch.device("cuda"))}
+    names.update({name: _for_the_engine(each, names.get(name, each)) for name, each in simulated.items()})
 
 
 def _triton(host: Host) -> None:
@@ -161,6 +177,7 @@ def _triton(host: Host) -> None:
         {
             "triton.runtime": runtime,
             "triton.runtime.driver": runtime.driver,
+            "triton.backends.backends": {"nvidia": SimpleNamespace(driver=SimpleNamespace(is_active=_constant(True)))},
             "triton.cdiv": lambda size, block: (size + block - 1) // block,
             "triton.next_power_of_2": lambda size: (
                 1 << max(size - 1, 0).bit_length() if isinstance(size, int) else size

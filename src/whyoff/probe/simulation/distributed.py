@@ -15,6 +15,7 @@ class Group:
     def __init__(self, ranks: Any, backend: Any) -> None:
         self.ranks, self.backend = list(ranks), str(backend or "nccl")
         self.group_name = self.group_desc = f"group-{id(self)}"
+        distributed.distributed_c10d._world.pg_map[self] = (self.backend, None)
 
     def size(self) -> int:
         return len(self.ranks)
@@ -70,6 +71,7 @@ def install(host: Host) -> None:
         get_backend=lambda group=None: of(group).backend,
         get_process_group_ranks=lambda group=None: of(group).ranks,
         get_global_rank=lambda group, rank: of(group).ranks[rank],
+        get_group_rank=lambda group, rank: of(group).ranks.index(rank),
         batch_isend_irecv=lambda _: [],
         all_gather=_gather,
         all_gather_object=_gather_objects,

@@ -19,6 +19,7 @@ from .stand_in import StandIn
 from .tensors import LARGEST_ALLOCATION
 
 _TOOLS = ("nvidia-smi", "nvcc", "ninja")
+_TOOLKIT = "/usr/local/cuda"
 _DRIVERS = {"12": "575.57.08", "13": "595.45.04"}
 _GPU_LIBRARIES = ("libcuda", "libnccl", "libnvidia", "libcublas", "libnvrtc")
 
@@ -111,7 +112,7 @@ def _watch_files() -> None:
 
     def watching(real: Any) -> Any:
         def exists(path: Any) -> bool:
-            found = bool(real(path))
+            found = bool(real(path)) or (real.__name__ not in ("isfile", "is_file") and str(path) == _TOOLKIT)
             if isinstance(path, (str, os.PathLike)) and (call := trace.current(reach=3)):
                 lookups.append(Lookup(str(path), found, call, call.frame.f_lineno, trace.now()))
                 trace.note("file", os.path.basename(path), "found" if found else "missing")
@@ -127,7 +128,8 @@ def _watch_files() -> None:
 def install(host: Host) -> None:
 
     def which(command: str, *_: Any, **__: Any) -> str | None:
-        return f"/usr/local/cuda/bin/{command}" if command in _TOOLS else None
+        tool = os.path.basename(command)
+        return f"{_TOOLKIT}/bin/{tool}" if tool in _TOOLS else None
 
     vars(shutil)["which"] = which
     vars(subprocess)["Popen"] = _process_class(host)
@@ -137,7 +139,7 @@ def install(host: Host) -> None:
     vars(platform)["machine"] = lambda: trace.note("host", "processor", host["processor"], reach=3)
     _watch_files()
     _limit_memory()
-    packages.answers["torch.utils.cpp_extension.CUDA_HOME"] = os.environ.setdefault("CUDA_HOME", "/usr/local/cuda")
+    packages.answers["torch.utils.cpp_extension.CUDA_HOME"] = os.environ.setdefault("CUDA_HOME", _TOOLKIT)
     try:
         psutil = __import__("psutil")
     except ImportError:

@@ -42,6 +42,9 @@ class _Namespace:
 
 
 def _register(namespace: str, name: str, body: Any) -> Any:
+    packet, _, overload = name.partition(".")
+    if overload and packet in _bodies.get(namespace, {}):
+        return vars(_bodies[namespace][packet]).setdefault(overload, _operator(body))
     _bodies.setdefault(namespace, {})[name] = operator = _operator(body)
     vars(torch.ops)[namespace] = _Namespace(namespace)
     return operator
@@ -57,6 +60,13 @@ def _instead(owner: Any, name: str, simulated: Any) -> None:
     setattr(owner, name, choose)
 
 
+def _schema(infer: Any, *arguments: Any, **options: Any) -> str:
+    try:
+        return str(infer(*arguments, **options))
+    except Exception:  # a parameter's type is a stand-in
+        return ""
+
+
 def install(setup: dict[str, Any]) -> None:
     def implement(library: Any, name: Any, body: Any, *_: Any, **__: Any) -> None:
         if library.ns != "aten":
@@ -69,13 +79,15 @@ def install(setup: dict[str, Any]) -> None:
 
     _instead(torch.library.Library, "impl", implement)
     _instead(torch.library, "custom_op", custom_op)
+    _instead(torch.library, "triton_op", custom_op)
+    _instead(torch.library, "wrap_triton", lambda kernel: kernel)
     for owner, name in [
         (torch.library.Library, "define"),
         (torch.library.Library, "_register_fake"),
         (torch.library, "register_fake"),
     ]:
         _instead(owner, name, _decorator)
-    _instead(torch.library, "infer_schema", lambda *_, **__: "")
+    _instead(torch.library, "infer_schema", functools.partial(_schema, torch.library.infer_schema))
     torch.compile = torch.jit.script = _decorator
     unchanged = "disable allow_in_graph assume_constant_result disallow_in_graph mark_dynamic"
     packages.answers.update({f"torch._dynamo.{name}": _decorator for name in unchanged.split()})

@@ -6,7 +6,7 @@ import importlib.util
 import inspect
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -58,14 +58,14 @@ class _Module(ModuleType):
 
 
 class _Finder:
-    def __init__(self, stood_in: list[str]) -> None:
-        self.stood_in = set(stood_in)
+    def __init__(self, is_stood_in: Callable[[str], bool]) -> None:
+        self.is_stood_in = is_stood_in
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
         top = name.partition(".")[0]
         if top in libraries and not libraries[top].path(name):
             return None
-        if top not in self.stood_in and not f"{name}.".startswith(_OF_TORCH):
+        if not self.is_stood_in(name):
             return None
         return importlib.machinery.ModuleSpec(name, self, origin=f"/stand-in/{name}/__init__.py", is_package=True)  # type: ignore[arg-type]
 
@@ -76,6 +76,10 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         pass
+
+
+def stand_in_for(is_stood_in: Callable[[str], bool]) -> None:
+    sys.meta_path.insert(0, _Finder(is_stood_in))
 
 
 def _answer_signatures() -> None:
@@ -101,7 +105,7 @@ def install(setup: dict[str, Any]) -> None:
     # torch imports some of them if they are there. The real pynvml would answer for this machine's cards.
     for name in [name for name in sys.modules if name.partition(".")[0] in setup["stand_ins"]]:
         del sys.modules[name]
-    sys.meta_path.insert(0, _Finder(setup["stand_ins"]))
+    stand_in_for(lambda name: name.partition(".")[0] in setup["stand_ins"] or f"{name}.".startswith(_OF_TORCH))
     real_version, real_find = importlib.metadata.version, importlib.util.find_spec
 
     def version(name: str) -> str:

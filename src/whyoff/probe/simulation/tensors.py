@@ -99,6 +99,8 @@ _FOR_META: dict[Any, Any] = {
     _Tensor.is_meta.__get__: lambda _: _from_torch(),
     _Tensor.get_device: lambda _: 0,
     _Tensor.cpu: _host_copy,
+    # Only a host buffer that was too large to allocate is asked for this. NumPy's zeros take no memory until written.
+    _Tensor.numpy: lambda tensor: sys.modules["numpy"].zeros(tensor.shape, str(tensor.dtype).removeprefix("torch.")),
     _Tensor.tolist: lambda tensor: _host_copy(tensor).tolist(),
     _Tensor.__bool__: lambda tensor: bool(_unknown(tensor)),
     _Tensor.__int__: lambda tensor: int(_unknown(tensor)),

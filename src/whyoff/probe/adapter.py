@@ -1,0 +1,116 @@
+"""One rehearsal, stage by stage, for any engine. A stage that fails keeps what the earlier ones found."""
+
+import os
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
+
+from . import outcome
+from .command_line import CommandLine
+from .provenance import node, switches, trace
+from .provenance.rewrite import Spelling
+from .provenance.settings import Settings
+from .provenance.statements import Statements
+from .provenance.values import plain
+from .server import Message
+from .verdict import DEPTH
+
+
+class Resolved(NamedTuple):
+    """After a failure, `settings` holds the values as they were parsed."""
+
+    command_line: CommandLine
+    settings: Settings
+    arguments: Any
+    failure: BaseException | None
+
+
+class EngineAdapter(ABC):
+    spelling: ClassVar[Spelling]
+    essential: ClassVar[str]
+    """A pattern for the settings that say what is served and on what. No fix may touch them."""
+    switches: ClassVar[dict[str, str]]
+    """By feature, a pattern for the names that the engine has given to its own settings."""
+
+    def __init__(self, setup: Message) -> None:
+        self.setup, self.installed, self.scratch = setup, setup["installed"], setup["scratch"]
+        node.roots[:] = [setup["root"], *map(os.path.dirname, setup["sources"].values())]
+
+    @abstractmethod
+    def imported(self, module: ModuleType) -> None:
+        """Replace what cannot run here in a module of the engine."""
+
+    @abstractmethod
+    def load(self) -> None:
+        """Import what every launch needs."""
+
+    @abstractmethod
+    def resolve(self, job: Message) -> Resolved: ...
+
+    @abstractmethod
+    def cards_per_host(self, values: dict[str, Any]) -> int: ...
+
+    @abstractmethod
+    def start(self, arguments: Any, settings: Settings) -> None:
+        """Run start-up, then a batch through the MoE and the linear layers."""
+
+    @abstractmethod
+    def read(self, statements: Statements, job: Message) -> Message:
+        """What start-up has shown."""
+
+    def rehearse(self, job: Message) -> Iterator[Message]:
+        random.seed(0)  # or two rehearsals of one launch would differ in their `random_seed`
+        began = trace.now()
+        command_line, settings, arguments, failure = self.resolve(job)
+        settings.given, settings.resolved_at = command_line.given(), trace.now()
+        result = self._arguments(settings, resolved=failure is None)
+        values = result["values"]
+        pointless = job["unless"] and all(values.get(name) == value for name, value in job["unless"].items())
+        goes_on = failure is None and not job["arguments_only"] and not pointless
+        if goes_on:
+            self.start(arguments, settings)
+
+        statements = Statements(settings)
+        chosen = switches.collect() if job["publish"] or job["against"] else {}
+        if job["publish"]:
+            switches.publish(os.path.join(self.scratch, job["publish"]), chosen)
+        result["launch"] = self.outcome(failure, began, statements)
+        if goes_on:
+            result |= self.read(statements, job)
+        if job["explain"]:
+            named = result["switches"].get(job["focus"].replace("_", "-")) or command_line.meant_by(
+                job["focus"], values
+            )
+            result |= _explained(statements, values, [each for each in named if each in values])
+            result["options"] = command_line.options()
+        yield {"result": result}
+        if job["against"] and goes_on:
+            yield {"lost": switches.lost(os.path.join(self.scratch, job["against"]), chosen, statements)}
+
+    def outcome(self, failure: BaseException | None, began: int, statements: Statements) -> Message:
+        return outcome.of_arguments(failure, began, statements, self.installed)
+
+    def _arguments(self, settings: Settings, resolved: bool) -> Message:
+        def named(pattern: str) -> list[str]:
+            return [name for name in settings.values | settings.given if re.fullmatch(pattern, name)]
+
+        return {
+            "values": {name: plain(value, name) for name, value in settings.values.items()} if resolved else {},
+            "given": {name: [each.flag, plain(each.value, name)] for name, each in settings.given.items()},
+            "cards": self.cards_per_host(settings.values) if resolved else 0,
+            "essential": named(self.essential),
+            "switches": {feature: named(pattern) for feature, pattern in self.switches.items()},
+        }
+
+
+def _explained(statements: Statements, names: list[str], focus: list[str]) -> Message:
+    settings, rules = statements.settings, statements.rules
+    behind = {name: rules.behind(name, settings.values[name], settings.resolved_at) for name in names}
+    return {
+        "focus": focus,
+        "causes": {name: [each.export(DEPTH if name in focus else 1) for each in behind[name]] for name in names},
+        "rules": [rule.export(2) for name in focus for rule in rules.all_of(name)],
+    }

@@ -1,0 +1,92 @@
+"""What an engine's start-up has done so far, and the means by which an adapter steers it."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .provenance import trace
+from .simulation.stand_in import Kernel, StandIn
+
+
+class StartedUp(BaseException):
+    """Start-up has made every decision that a rehearsal reports."""
+
+
+@dataclass
+class Progress:
+    objects: dict[str, Any] = field(default_factory=dict)
+    """By class name, the first scheduler, worker and runner; and the model."""
+    graphs: dict[str, trace.Call | None] = field(default_factory=dict)
+    """For `decode` and `prefill`, the call that started a capture."""
+    errors: list[tuple[str, BaseException]] = field(default_factory=list)
+    cache: Kernel | None = None
+    """The call that describes the prefix cache."""
+    nodes: int = 1
+    world_size: int = 1
+
+
+progress = Progress()
+
+
+def nothing(*_: Any, **__: Any) -> None:
+    return None
+
+
+def tolerant(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A step of start-up whose failure is noted, so that the later steps still show what they decide."""
+
+    @functools.wraps(step)
+    def run(*arguments: Any, **options: Any) -> Any:
+        try:
+            return step(*arguments, **options)
+        except Exception as error:
+            progress.errors.append((step.__name__, error))
+            return None
+
+    return run
+
+
+def remembered(name: str, start: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(start)
+    def run(self: Any, *arguments: Any, **options: Any) -> None:
+        progress.objects.setdefault(name, self)
+        start(self, *arguments, **options)
+
+    return run
+
+
+def definitions_of(module: Any) -> list[tuple[str, Any]]:
+    """The functions and classes that a module defines itself."""
+    return [
+        (name, member)
+        for name, member in vars(module).items()
+        if callable(member) and not isinstance(member, StandIn)
+        if getattr(member, "__module__", None) == module.__name__
+    ]
+
+
+def defined_in(package: str, name: str) -> Any:
+    """A function or class by its name, from whichever loaded module of a package has it."""
+    modules = (module for key, module in list(sys.modules.items()) if key.startswith(f"{package}."))
+    found = (vars(module).get(name) for module in modules)
+    # A name that only annotates may be bound to `object` or `Any`.
+    return next((each for each in found if callable(each) and each is not object and each is not Any), None)
+
+
+def _in_the_same_node_as(pg: Any, source_rank: int = 0) -> list[bool]:
+    per_node = max(progress.world_size // trace.note("host", "nodes", progress.nodes), 1)
+    return [rank // per_node == pg.ranks[source_rank] // per_node for rank in pg.ranks]
+
+
+ACROSS_RANKS = {
+    "in_the_same_node_as": _in_the_same_node_as,
+    "gpu_p2p_access_check": lambda source, target: __import__("torch").cuda.can_device_access_peer(source, target),
+}
+"""Questions that engines settle by talking to other processes, under the names that they all give them."""
+
+
+def stop_threads() -> None:
+    setattr(threading.Thread, "start", nothing)  # noqa: B010

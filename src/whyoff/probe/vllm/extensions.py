@@ -1,0 +1,143 @@
+"""vLLM's compiled modules and the GPU libraries that it bundles, as stand-ins.
+
+A few of its tests of the card are C++. The real library answers them where it loads; elsewhere they are assumed.
+"""
+
+import functools
+import glob
+import importlib.util
+import json
+import linecache
+import os
+import re
+import sys
+from typing import Any
+
+import torch
+
+from .. import binaries
+from ..provenance import trace
+from ..simulation import packages
+from ..simulation.stand_in import StandIn
+
+_BUNDLED = re.compile(
+    r"vllm\.(third_party\.(deep_gemm|triton_kernels|pynvml|\w*fa4|fmha\w*)|vllm_flash_attn\.(cute|ops))(?=\.|$)"
+)
+_OF_A_CUDA_BUILD = re.compile(r"vllm\.(_(moe_|flashmla_(extension_)?)?C\w*|vllm_flash_attn\._vllm_fa[23]_C)")
+_NAMESPACES = re.compile(r"_(?!rocm|xpu)\w*C(_\w+)?")
+_ASSUMED = {
+    "cutlass_scaled_mm_supports_fp8": range(89, 999),
+    "cutlass_scaled_mm_supports_block_fp8": range(90, 999),
+    "cutlass_group_gemm_supported": range(90, 120),
+    "cutlass_scaled_mm_supports_fp4": range(100, 130),
+    "mxfp4_experts_quant_supported": range(100, 130),
+}
+"""The compute capabilities for which each test holds in the published builds."""
+ASSUMED = ", assumed"
+assumed: dict[str, bool] = {}
+"""Each assumed test that this launch has asked, with its answer."""
+
+
+def _from_the_library(folder: str, capability: int) -> dict[str, bool]:
+    """In a child, because a library that was built for another torch may crash, and cannot be unloaded."""
+    libraries = [each for each in sorted(glob.glob(f"{glob.escape(folder)}/_C*.so")) if binaries.is_compiled(each)]
+    if not libraries:
+        return {}
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            for library in libraries:
+                torch.ops.load_library(library)
+            tests = {name: test for name in _ASSUMED if (test := getattr(torch.ops._C, name, None))}
+            os.write(writer, json.dumps({name: bool(test(capability)) for name, test in tests.items()}).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as answers:
+        found: dict[str, bool] = json.loads(answers.read() or "{}")
+    os.waitpid(child, 0)
+    return found
+
+
+class _Operators(StandIn):
+    """A namespace of compiled operators. Asked whether it has one, it goes by the signatures in the libraries."""
+
+    def __getattr__(self, name: str) -> Any:
+        asker = sys._getframe(1)
+        asked = re.search(r"(has|get)attr\(", linecache.getline(asker.f_code.co_filename, asker.f_lineno))
+        if asked and (known := self._signatures()) and f"{name}(".encode() not in known:
+            trace.note("package", f"torch.ops.{self._name}.{name}", "not in this build")
+            raise AttributeError(name)
+        return super().__getattr__(name)
+
+
+def _test(name: str, real: dict[str, bool]) -> Any:
+    def test(capability: int) -> bool:
+        if name in real:
+            return bool(trace.note("package", f"{name}({capability}) in the compiled library", real[name]))
+        assumed[f"{name}({capability})"] = answer = capability in _ASSUMED[name]
+        return bool(trace.note("package", f"{name}({capability}){ASSUMED}", answer))
+
+    return test
+
+
+def _workspace(backend: str = "trtllm", **_: Any) -> StandIn:
+    """Like every allocation it is granted, with multicast where the cards have it."""
+    made = StandIn("flashinfer.comm.workspace")
+    vars(made).update(backend=backend, mc_ptr=torch._C._distributed_c10d._SymmetricMemory.multicast_ptr)
+    vars(made)["is_buffer_size_sufficient"] = lambda *_, **__: True
+    return made
+
+
+_ANSWERS = {
+    "ray.is_initialized": lambda: False,
+    "torch._dynamo.aot_compile.SerializableCallable": object,
+    "torch._dynamo.aot_compile_types.SerializableCallable": object,
+    "flashinfer.comm.create_allreduce_fusion_workspace": _workspace,
+    "flashinfer.comm.mnnvl.TorchDistBackend": lambda *_, **__: StandIn("flashinfer.comm.mnnvl.TorchDistBackend"),
+}
+
+
+def install(root: str, cache: str) -> None:
+    folder = os.path.join(root, "vllm")
+    libraries = sorted(glob.glob(f"{glob.escape(folder)}/*.so"))
+    major, minor = torch.cuda.get_device_capability()
+    real = _from_the_library(folder, major * 10 + minor)
+
+    @functools.cache
+    def signatures() -> bytes:
+        stamp = [(os.path.getsize(each), int(os.path.getmtime(each))) for each in libraries]
+        if not os.path.exists(stored := os.path.join(cache, f"operators-{hash(tuple(stamp))}")):
+            with open(partial := f"{stored}.{os.getpid()}", "wb") as file:
+                file.writelines(map(binaries.signatures, libraries))
+            os.replace(partial, stored)
+        with open(stored, "rb") as known:
+            return known.read()
+
+    def is_stood_in(module: str) -> bool:
+        if bundled := _BUNDLED.match(module):
+            path = os.path.join(root, *bundled[0].split("."))
+            return os.path.isdir(path) or os.path.isfile(f"{path}.py")
+        if not module.startswith("vllm."):
+            return False
+        if not libraries:  # a checkout that was never built
+            return bool(_OF_A_CUDA_BUILD.fullmatch(module))
+        path = os.path.join(root, *module.split("."))
+        return any(os.path.isfile(path + suffix) for suffix in importlib.machinery.EXTENSION_SUFFIXES)
+
+    def namespace(operators: Any, name: str) -> Any:
+        if not _NAMESPACES.fullmatch(name):
+            return real_namespace(operators, name)
+        made = vars(operators)[name] = _Operators(f"vllm.{name}")
+        vars(made).update({test: _test(test, real) for test in _ASSUMED}, _signatures=signatures)
+        vars(made).update(moe_permute_unpermute_supported=lambda: True, meta_size=lambda: 0)
+        vars(made).update(get_cuda_view_from_cpu_tensor=lambda tensor: tensor.to("cuda"))
+        return made
+
+    packages.stand_in_for(is_stood_in)
+    nvml = {name: answer for name, answer in packages.answers.items() if name.startswith("pynvml.")}
+    packages.answers.update({f"vllm.third_party.{name}": answer for name, answer in nvml.items()})
+    packages.answers.update(_ANSWERS)
+    real_namespace = type(torch.ops).__getattr__
+    type(torch.ops).__getattr__ = namespace
+    vars(torch.ops).pop("_C", None)

@@ -1,0 +1,148 @@
+"""Puts together what a finished start-up shows: every feature, what was built, the tuned files and any crash."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import flashinfer, kernel_use, outcome
+from ..passes import Pass
+from ..provenance.statements import Statements
+from ..provenance.values import plain, same
+from ..server import Message
+from ..start_up import progress
+from ..verdict import DEPTH, Verdict
+from . import extensions, features, kernel_features, layers
+from .features import Reader
+
+_BY_LAYER = {
+    "flash_attn_version": ("impl", "vllm_flash_attn_version"),
+    "mla_prefill_backend": ("prefill_backend",),
+    "gdn_prefill_backend": ("chunk_gated_delta_rule", "gdn_prefill_backend"),
+}
+"""Where a layer keeps each of the smaller choices."""
+
+
+def _verdicts(reader: Reader, experts: list[Pass], linears: list[Pass]) -> dict[str, Verdict]:
+    verdicts: dict[str, Verdict] = {}
+    readings: dict[str, Callable[[], Verdict]] = {
+        "decode-cuda-graphs": lambda: features.graphs(reader, "decode", features.torch_compile(reader)),
+        "prefill-cuda-graphs": lambda: features.graphs(reader, "prefill", features.torch_compile(reader)),
+        "torch-compile": lambda: features.torch_compile(reader),
+        "allreduce-fusion": lambda: features.allreduce_fusion(reader, verdicts["torch-compile"]),
+        "custom-allreduce": lambda: features.custom_allreduce(reader),
+        "overlap-scheduling": lambda: reader.switch("overlap-scheduling"),
+        "prefix-cache": lambda: reader.switch("prefix-cache"),
+    }
+    if reader.model is not None:
+        readings |= {
+            "attention-backend": lambda: kernel_features.attention(reader),
+            "moe-backend": lambda: kernel_features.moe_backend(reader, experts),
+            "gemm-backend": lambda: kernel_features.gemm_backend(reader, linears),
+            "kernel-autotune": lambda: kernel_features.autotune(reader, experts + linears),
+            "moe-config": lambda: kernel_use.tuned_config(reader, experts, "moe-config"),
+            "dense-config": lambda: kernel_use.tuned_config(reader, linears, "dense-config"),
+            "moe-sum-fusion": lambda: kernel_use.sum_fusion(reader, experts),
+            "shared-experts-fusion": lambda: kernel_features.shared_experts(reader, experts),
+        }
+    reader.verdicts(readings, verdicts)
+    return verdicts
+
+
+def _name(value: Any) -> Any:
+    kind = value if isinstance(value, type) else type(value)
+    return kind.__name__ if kind.__module__.startswith("vllm.") and not hasattr(kind, "__members__") else plain(value)
+
+
+def _choices(reader: Reader, experts: list[Pass], linears: list[Pass]) -> Iterator[tuple[str, Any]]:
+    for backend in kernel_features.attention_backends(reader):
+        yield "attention_backend", backend
+    for module in reader.model.modules():  # type: ignore[union-attr]
+        for name, path in _BY_LAYER.items():
+            found = module
+            for step in path:
+                found = getattr(found, step, None)
+            yield name, found
+        if type(module).__name__ == "MMEncoderAttention":
+            yield "vit_attention_backend", module.attn_backend
+    for each in experts:
+        yield "moe_method", getattr(each.layer.quant_method, "old_quant_method", each.layer.quant_method)
+        yield "moe_backend", layers.moe_backend(each.layer)
+        yield "moe_experts_class", layers.parts(each.layer).get("experts_cls")
+        yield "moe_w2_shape", str(list(each.shapes["w2_weight"])) if "w2_weight" in each.shapes else None
+    for each in linears:
+        parts = layers.parts(each.layer)
+        older = "marlin" if parts.get("use_marlin") is True else parts.get("w8a8_block_fp8_linear")
+        yield "linear_kernel", layers.linear_kernel(each.layer) or older
+    for each in getattr(progress.objects.get("passes"), "passes", ()):
+        yield "compile_passes", each
+
+
+def _built(reader: Reader, verdicts: dict[str, Verdict], experts: list[Pass], linears: list[Pass]) -> dict[str, Any]:
+    """What the worker has ended up with, in the engine's own names."""
+    built: dict[str, Any] = {}
+    with contextlib.suppress(Exception):
+        for name, value in _choices(reader, experts, linears):
+            if value is not None and _name(value) not in built.setdefault(name, []):
+                built[name].append(_name(value))
+    if verdicts["custom-allreduce"].state in ("on", "off"):
+        built["custom_all_reduce"] = verdicts["custom-allreduce"].state == "on"
+    if "graphs settled" in progress.objects:
+        built["block_size"] = progress.objects["block size"]
+        built["cudagraph_mode"] = reader.settings.live("compilation_config.cudagraph_mode").name
+        built["breakable_cudagraph"] = reader.breakable
+        built["attention_cudagraph_support"] = _graph_support(reader)
+    return built
+
+
+def _graph_support(reader: Reader) -> dict[str, str]:
+    config = reader.settings.holders_of[""]
+    groups = [group for groups in getattr(reader.runner, "attn_groups", ()) for group in groups]
+    with reader.current_config():
+        return {
+            each.backend.__name__: each.backend.get_builder_cls().get_cudagraph_support(config, each.kv_cache_spec).name
+            for each in groups
+        }
+
+
+def _changed_later(reader: Reader) -> dict[str, list[Message]]:
+    """The settings that start-up has changed since the arguments were resolved, each with the writes that did it."""
+    settings = reader.settings
+    changed = [name for name, value in settings.values.items() if not same(settings.live(name), value)]
+    writes = {name: [each for each in reader.behind(name) if each.role == "write"] for name in changed}
+    return {name: [each.export(DEPTH) for each in nodes] for name, nodes in writes.items() if nodes}
+
+
+def _assumptions(verdicts: dict[str, Verdict]) -> list[Message]:
+    """vLLM asks some tests as it is imported, whatever the model. The topic says whether a verdict rests on one."""
+    facts = (fact for each in verdicts.values() for cause in each.causes for fact in cause.grounds(everything=True))
+    topic = "compiled" if any(fact.name.endswith(extensions.ASSUMED) for fact in facts) else "compiled-unused"
+    answers = "; ".join(f"{test} is {answer}" for test, answer in extensions.assumed.items())
+    text = f"vLLM's compiled library does not load here, so its tests of the card are assumed: {answers}."
+    return [{"topic": topic, "text": text}] if answers else []
+
+
+def _traits(config: Any, has_experts: bool) -> list[str]:
+    kind = config.quantization or str(config.dtype).removeprefix("torch.")
+    return [kind, *["MoE"] * has_experts, *["multimodal"] * bool(config.is_multimodal_model)]
+
+
+def read(statements: Statements, experts: list[Pass], linears: list[Pass], installed: bool, job: Message) -> Message:
+    reader = Reader(statements, features.SWITCHES)
+    in_layers = [each.errors[0] for each in experts + linears if each.errors]
+    crash, stumbles = outcome.of_start_up(progress.errors, in_layers, statements, installed)
+    if crash and reader.model is None:  # vLLM checks much of a launch only as it builds the model
+        return {"launch": {"status": "refused"} | crash}
+    verdicts = _verdicts(reader, experts, linears)
+    files = kernel_use.tuned_files(experts, "moe-config") + kernel_use.tuned_files(linears, "dense-config")
+    if kernel_use.tunable(experts) and (bundled := flashinfer.bundled_tuning_file()):
+        files.append(bundled)
+    return {
+        "features": {feature: verdict.export() for feature, verdict in verdicts.items()},
+        "built": _built(reader, verdicts, experts, linears),
+        "later": _changed_later(reader) if job["explain"] else {},
+        "assumptions": _assumptions(verdicts),
+        "kernel_configs": files,
+        "crash": crash,
+        "stumbles": stumbles,
+        "traits": _traits(reader.settings.holders_of["model_config."], bool(experts)),
+    }
