@@ -285,6 +285,33 @@ def test_a_fallback_is_known_by_its_words(message, expected):
     assert [(each.feature, each.off) for each in found] == ([expected] if expected else [])
 
 
+def test_commands_and_an_errors_advice_are_no_fallbacks():
+    lines = [
+        "+ python3 -m sglang.launch_server --disable-cuda-graph",
+        "NCCL_P2P_DISABLE=1",
+        ARGUMENTS,
+        HIT,
+        *traceback("Exception: Capture cuda graph failed: out of memory")[1:],
+        "Possible solutions:",
+        "4. disable CUDA graph by --disable-cuda-graph. (Not recommended. Huge performance loss)",
+        "You can suppress this exception and fall back to eager by setting:",
+    ]
+    assert read(lines).findings == ()
+
+
+def test_a_stage_may_come_twice_but_a_slow_rank_does_not_bring_one_back():
+    bar = "Capturing CUDA graphs (FULL):   0%|          | 0/35 [00:00<?, ?it/s]"
+    said = ["Starting to load model", bar, "Available KV cache memory: 1 GiB", "Starting to load model", bar]
+    report = read([V_ARGUMENTS, *said])
+    assert [each.stage for each in report.timeline] == [
+        "arguments",
+        "weights",
+        "cuda-graphs",
+        "kv-cache",
+        "cuda-graphs",
+    ]
+
+
 def test_memory_is_bounded_whatever_the_log_holds():
     words = (f"{n:b}".translate({48: "x", 49: "y"}) for n in range(3000))
     reader = Reader()

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from whyoff.findings.kernel_config import KernelConfig
+from whyoff.findings.logs import Disagreement, LogReport
+from whyoff.findings.power import PowerReport
 
 State = Literal["on", "off", "unknown", "n/a"]
 Kind = Literal["crash", "inert-flag", "silent", "logged"]
@@ -111,6 +113,9 @@ class Finding(Struct, frozen=True):
     fix: Fix
     reference_has_it: bool = False
     notes: tuple[str, ...] = ()
+    evidence: Literal["predicted", "observed", "both"] = "predicted"
+    """Whether the rehearsal shows it, the log of `check --log`, or both."""
+    log_line: int | None = None
 
 
 class Difference(Struct, frozen=True):
@@ -165,6 +170,9 @@ class Report(Struct, frozen=True, kw_only=True):
     kernel_configs: tuple[KernelConfig, ...]
     assumptions: tuple[Assumption, ...]
     settings: dict[str, Setting]
+    disagreements: tuple[Disagreement, ...] = ()
+    log: LogReport | None = None
+    power: PowerReport | None = None
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,9 @@ NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
 def exit_status(result: Report | Explanation) -> int:
     if any(each.kind in ("crash", "inert-flag") or each.fix.action != "leave" for each in result.findings):
         return ACT
+    # Where the log contradicts the rehearsal, the rehearsal's word that all is well is not to be taken.
+    if isinstance(result, Report) and result.disagreements:
+        return ACT if any(each.observed == "off" for each in result.disagreements) else UNDECIDED
     undecided = result.launch.status == "undecided" or any(each.state == "unknown" for each in result.features.values())
     undecided = undecided or any(each.topic == "start-up" for each in result.assumptions)
     return UNDECIDED if undecided else NOTHING_TO_DO

@@ -33,6 +33,7 @@ class _Table:
 
 
 _KINDS, _STAGES, _RUNNING, _FEATURES = map(_Table, ("kinds", "stages", "running", "features"))
+STAGES = list(_PHRASES["stages"])
 _WORDS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _PHRASES["words"].items()}
 _BACKENDS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in _PHRASES["backends"].items()}
 _CLAUSE = re.compile(r"[.;,:] | (?=because|since|due to|when|as |if |unless|but |so |with |for |under )")
@@ -148,7 +149,9 @@ def meaning(message: Message) -> Meaning:
     if kind or stage or running or text[:1].isspace():  # the last is a line of source, under a frame or a warning
         return Meaning(kind or "other", stage, running, engine=engine)
     key = _VARYING.sub("#", text)[:160]
-    if loss := _loss(text, message.level):
+    # Without a logger's prefix it may be any output, so it has to read like a sentence or one of Python's warnings.
+    is_said = message.style or message.level or message.time or re.match(r"[A-Z`]|\S+:\d+: \w*Warning: ", text)
+    if is_said and not has("listing", text) and (loss := _loss(text, message.level)):
         return Meaning("fallback", "", "", "", *loss, key, engine or (message.style if loss[0] else ""))
     warns = message.level.startswith(("WARN", "ERROR", "CRIT")) or (message.style and has("notable", text))
     return Meaning("warning" if warns else "other", backend=backend, key=key if message.style else "", engine=engine)

@@ -74,6 +74,8 @@ class Reader:
             self.engine = meaning.engine
         if meaning.running:
             start.running.setdefault(meaning.running, event.line)
+        if kind in ("fallback", "warning") and trouble.goes_on_with(event):
+            return
         if kind in _NOTES and not meaning.stage and not meaning.running and kind != "bar":
             start.note(meaning, event)
             if meaning.key or meaning.backend:

@@ -8,11 +8,12 @@ from whyoff.findings.logs import Autotuner, EarlierStart, LogFinding, Problem, S
 from whyoff.hardware import catalogue
 from whyoff.logs import arguments
 from whyoff.logs.lines import Event
-from whyoff.logs.meanings import Meaning, backend_in
+from whyoff.logs.meanings import STAGES, Meaning, backend_in
 from whyoff.logs.tallies import Copies, Statistics, shown
 from whyoff.logs.trouble import Trouble, seconds_between
 
 MOST_DISTINCT = {"fallback": 200, "warning": 100, "other": 150}
+_ORDER = {stage: place for place, stage in enumerate(["arguments", "engine", *STAGES, "warm-up", "serving"])}
 _VERSION = re.compile(r"(?:version:? +v?|\(v)(\d+\.\d+[\w.+]{0,60}?)\.?(?=[\s,)]|$)")
 _BACKEND_SETTINGS = {
     "attention-backend": ("attention_backend",),
@@ -28,8 +29,9 @@ class Start:
         self.engine = ""
         self.openings: dict[str, Event] = {}
         """Its version, arguments and config lines."""
-        self.steps: dict[str, tuple[Event, Event | None]] = {}
-        """By stage, its first message and the one before, which lends it a time if it has none."""
+        self.steps: list[tuple[str, Event, Event | None]] = []
+        """Each stage with its first message and the one before, which lends it a time if it has none."""
+        self.stages: set[str] = set()
         self.last: Event | None = None
         self.ready = False
         self.copies: dict[str, dict[str, Copies]] = {kind: {} for kind in MOST_DISTINCT}
@@ -41,8 +43,11 @@ class Start:
         self.trouble = Trouble()
 
     def enter(self, stage: str, event: Event) -> None:
-        if not self.ready and not self.trouble.fatal:
-            self.steps.setdefault(stage, (event, self.last))
+        """A slower rank does not take start-up back a stage, but a stage may come twice, as graph capture does."""
+        is_past = stage in self.stages and _ORDER[stage] <= _ORDER[self.steps[-1][0]]
+        if not (self.ready or self.trouble.fatal or is_past):
+            self.steps.append((stage, event, self.last))
+            self.stages.add(stage)
             self.ready = stage == "serving"
 
     def note(self, meaning: Meaning, event: Event) -> None:
@@ -78,7 +83,7 @@ class Start:
         return shown(str(arguments.value(name, fields[name]))) if name else None
 
     def stage(self) -> str | None:
-        return next(reversed(self.steps), None)
+        return self.steps[-1][0] if self.steps else None
 
     def state(self) -> ServerState:
         ending = self.trouble.ending(self.ready)
@@ -100,12 +105,10 @@ class Start:
         return sorted(found, key=lambda each: each.log_line)
 
     def timeline(self) -> tuple[Step, ...]:
-        times = [
-            event.message().time or (before.message().time if before else "") for event, before in self.steps.values()
-        ]
+        times = [event.message().time or (before.message().time if before else "") for _, event, before in self.steps]
         return tuple(
             Step(stage, event.line, time or None, seconds_between(time, following))
-            for (stage, (event, _)), time, following in zip(self.steps.items(), times, [*times[1:], ""], strict=False)
+            for (stage, event, _), time, following in zip(self.steps, times, [*times[1:], ""], strict=False)
         )
 
     def backends(self) -> dict[str, str]:
@@ -122,7 +125,7 @@ class Start:
         return {name: shown(each) for name, each in (said | found).items() if each}
 
     def autotuner(self) -> Autotuner:
-        if "kernel-autotune" in self.running or "autotune" in self.steps:
+        if "kernel-autotune" in self.running or "autotune" in self.stages:
             return "unfinished" if "kernel-autotune" not in self.running and self.stage() == "autotune" else "ran"
         said = any(
             each.meaning.feature == "kernel-autotune" and each.meaning.off for each in self.copies["fallback"].values()

@@ -11,6 +11,7 @@ from whyoff.logs.meanings import has
 from whyoff.logs.tallies import shown
 
 _ERRORS_KEPT, _FRAMES_KEPT, _MESSAGES_TO_SURVIVE = 12, 40, 8
+_ERROR_LINES = 25
 _STALL_SIGNS, _STALL_SECONDS = 3, 180
 _ENGINE_FRAME = re.compile(r'File "[^"]*/((?:sglang|vllm)/[^"]+)", line (\d+)')
 _CLEAN_EXIT = re.compile(r"(?:code |status=)(?:0|130|143|15|2/INT)\b")
@@ -50,6 +51,7 @@ class Trouble:
         self.errors: list[Error] = []
         self.frames: deque[Event] = deque(maxlen=_FRAMES_KEPT)
         self.in_traceback = False
+        self.error_at = 0
         self.stalls: list[Event] = []
         self.stall_count = 0
         self.alive_at = 0
@@ -61,6 +63,13 @@ class Trouble:
             self.exited = self.exited if self.exited and self.exited.line > self.alive_at else None
         if self.stalls and self.stalls[-1].line < self.alive_at and self.fatal is None:
             self.stalls, self.stall_count = [], 0
+
+    def goes_on_with(self, event: Event) -> bool:
+        """Whether a line is more of an error's text, such as its advice on what to disable."""
+        if not self.error_at or event.line - self.error_at > _ERROR_LINES:
+            return False
+        message = event.message()
+        return message.level == "ERROR" or not (message.level or message.time)
 
     def hear_more(self, event: Event) -> None:
         """Other ranks still get a few messages out after one has died, but not many."""
@@ -88,6 +97,8 @@ class Trouble:
             # The errors of requests that failed earlier are not what ended a server that was ready.
             self.errors = [each for each in self.errors if not ready or event.line - each.event.line < 4]
             self.fatal = event
+        if kind in ("error", "hang", "usage", "fatal"):
+            self.error_at = event.line
         if kind in ("error", "hang", "usage"):
             if ready and not self.fatal:
                 del self.errors[:-2]

@@ -96,7 +96,8 @@ def _difference(card: CardVerdict, peers: Sequence[CardVerdict]) -> str | None:
 
 
 def verdicts(traces: Sequence[Trace], gpu: str | None = None) -> tuple[CardVerdict, ...]:
-    named = catalogue.find(gpu) if gpu else None
+    # A capability is shared by cards of very different ratings.
+    named = catalogue.by_name(gpu) if gpu and catalogue.find(gpu) else None
     top: dict[str | None, float] = {}
     for trace in traces:
         top[trace.name] = max(top.get(trace.name, 0), *(each.sm_mhz or 0 for each in trace.samples))

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from whyoff.findings.records import Report
-from whyoff.render import text_parts
+from whyoff.render import text_logs, text_parts, text_power
 from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, place, shown
 
@@ -49,6 +49,26 @@ def _undecided(page: Page, report: Report) -> None:
         page.gap()
 
 
+def _evidence(page: Page, report: Report) -> None:
+    """What a real server showed."""
+    if report.power:
+        text_power.verdicts(page, report.power, with_next_step=False)
+        page.add("The samples do not say which finding, if any, causes this.", dim=True)
+        page.gap()
+    if report.log:
+        page.add(f"The log: {text_logs.headline(report.log)}", bold=True)
+        page.add(report.launch.command, 2, 2)
+        page.gap()
+    for each in report.disagreements:
+        line = f" (line {each.log_line})" if each.log_line else ""
+        page.add(f"the log disagrees on {each.name}{line}", 7, label="DIFFER", colour="red", bold=True)
+        page.add(f"predicted: {clipped(each.predicted, 200)}", 7, 2)
+        page.add(f"observed: {clipped(each.observed, 200)}", 7, 2)
+    if report.disagreements:
+        page.add("Trust the log. Check --engine, --gpu, --interconnect and the launch's variables.", 7, dim=True)
+    page.gap()
+
+
 def _counted(count: int, thing: str, after: str = "") -> str:
     return f"{count} {thing}{'s' if count > 1 else ''}{after}" if count else ""
 
@@ -56,9 +76,10 @@ def _counted(count: int, thing: str, after: str = "") -> str:
 def render(report: Report, width: int, everything: bool = False) -> str:
     page, accepted = text_parts.opening(report, width), report.launch.status == "accepted"
     states = Counter(each.state for each in report.features.values())
+    _evidence(page, report)
     findings = report.findings if everything else report.findings[:_FINDINGS]
     for finding in findings:
-        text_parts.finding(page, finding, report.subject.reference, everything)
+        text_parts.finding(page, finding, report.subject.reference, everything, marked=report.log is not None)
     if accepted and not findings:
         page.add("No loss found among the features that could be decided." if states["unknown"] else "No loss found.")
         page.gap()

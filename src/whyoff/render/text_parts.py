@@ -14,7 +14,7 @@ from whyoff.render.text_causes import clipped, place, shown
 _INDENT = 7
 _COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
-_ALWAYS_SAID = ("mixed-gpus", "too-few-gpus", "start-up", "reference", "variables", "model", "supplied", "compiled")
+_ALWAYS_SAID = "mixed-gpus too-few-gpus start-up reference variables model supplied compiled log".split()
 
 
 def opening(result: Report | Explanation, width: int) -> Page:
@@ -63,24 +63,31 @@ def _missing_files(page: Page, finding: Finding, everything: bool) -> None:
     page.add(f"looked for at {place(finding.causes[0])}", _INDENT, 2)
 
 
-def finding(page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True) -> None:
+def finding(
+    page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True, marked: bool = False
+) -> None:
+    """`marked` adds whether the rehearsal shows it, the log, or both."""
     label = {"crash": "CRASH", "inert-flag": "INERT"}.get(found.kind, found.fix.action.upper())
     asked_for = any(word.startswith(("--disable", "--no-", "--enforce-eager")) for word in found.fix.remove)
-    title = found.summary + (", silently" if found.kind == "silent" and not asked_for else "")
+    title = found.summary + (", silently" if found.kind == "silent" and not asked_for and not found.log_line else "")
     if found.reference_has_it:
         title += f"; {reference} has a tuned file" if label == "TUNE" else f"; {reference} gets it"
+    if found.evidence == "observed":
+        label = label if label == "CRASH" else "SEEN"
+    if marked:
+        title += f" [{found.evidence}{f', line {found.log_line}' if found.log_line else ''}]"
     page.add(title, _INDENT, label=label, colour=_COLOURS.get(label), bold=True)
     causes = [] if not with_causes else found.causes if everything else found.causes[:4]
     if label == "TUNE":
         _missing_files(page, found, everything)
     else:
-        said = None if "authors" in (found.fix.caution or "") else announcement(causes)
+        said = None if "authors" in (found.fix.caution or "") or found.evidence == "observed" else announcement(causes)
         notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
-        for note in notes if label == "CRASH" else ():
+        for note in notes if label in ("CRASH", "SEEN") else ():
             page.add(clipped(note, 900), _INDENT)
         for cause in causes:
             text_causes.brief(page, cause, _INDENT)
-        for note in notes if label != "CRASH" else ():
+        for note in notes if label not in ("CRASH", "SEEN") else ():
             page.add(note, _INDENT, 2)
     _advice(page, found)
     page.gap()

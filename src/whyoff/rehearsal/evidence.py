@@ -1,0 +1,105 @@
+"""Holds a rehearsal against the log of the real server."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from whyoff.findings.causes import announcement
+from whyoff.findings.logs import Disagreement, LogFinding, LogReport, Origin, Problem
+from whyoff.findings.records import FEATURES, Cause, Finding, Fix, Report, is_off
+
+_UNREHEARSED = Fix("leave", advice="the rehearsal does not show this, so no fix was tried")
+
+
+def _causes(origin: Origin | None, message: str) -> tuple[Cause, ...]:
+    if origin is None or origin.alike:
+        return ()
+    return (Cause(origin.file, origin.line, "operand", next(iter(origin.conditions), "always"), True, logged=message),)
+
+
+def _observed(found: LogFinding) -> Finding:
+    summary = is_off(found.feature) if found.feature and found.off else "a fallback is logged"
+    if found.feature and not found.off:
+        summary = f"{FEATURES[found.feature]}: {summary}"
+    notes = tuple(f"no {name}" for name in found.files) or (found.message,)
+    causes = () if found.files else _causes(found.origin, found.message)
+    return Finding(found.feature, "logged", summary, causes, _UNREHEARSED, False, notes, "observed", found.log_line)
+
+
+def _crash(problem: Problem) -> Finding:
+    summary = f"the server {'crashed' if problem.kind == 'crash' else 'stalled'} in the {problem.stage} stage"
+    causes, notes = _causes(problem.origin, problem.message), (problem.message, *filter(None, [problem.place]))
+    return Finding(None, "crash", summary, causes, _UNREHEARSED, False, notes, "observed", problem.log_line)
+
+
+def _is_same_crash(finding: Finding, problem: Problem | None) -> bool:
+    def letters(text: str) -> str:
+        return re.sub(r"^\S*(Error|Exception): |[\W\d]", "", text)[:60]
+
+    return bool(problem and finding.notes and letters(problem.message) in re.sub(r"[\W\d]", "", finding.notes[0]))
+
+
+def _witnesses(finding: Finding, log: LogReport) -> list[LogFinding]:
+    """The log's findings on the same feature, the plainest first. A missing optional file is another matter."""
+    same = [each for each in log.findings if each.feature and each.feature == finding.feature]
+    return sorted((each for each in same if each.off or not each.files), key=lambda each: not each.off)
+
+
+def findings(report: Report, log: LogReport) -> tuple[Finding, ...]:
+    """A crash that only the log shows comes first, and its other findings before those that nothing can fix."""
+    marked, told = [], set[LogFinding]()
+    for finding in report.findings:
+        lines = [each.log_line for each in _witnesses(finding, log)]
+        if finding.kind == "crash" and log.problem and _is_same_crash(finding, log.problem):
+            lines = [log.problem.log_line]
+        told.update(each for each in log.findings if lines and each.feature and each.feature == finding.feature)
+        marked.append(replace(finding, evidence="both" if lines else "predicted", log_line=next(iter(lines), None)))
+    observed: dict[object, Finding] = {}
+    for each in (each for each in log.findings if each not in told):
+        observed.setdefault(each.feature if each.off else each, _observed(each))
+    foreseen = any(each.kind == "crash" and each.evidence == "both" for each in marked)
+    first = [_crash(log.problem)] if log.problem and not foreseen else []
+    hopeless = [each for each in marked if each.fix.action == "leave" and each.kind in ("silent", "logged")]
+    return (*first, *(each for each in marked if each not in hopeless), *observed.values(), *hopeless)
+
+
+def _same_backend(logged: str, runs: str) -> bool:
+    """A log and a class spell one backend in different ways, so one word in common will do."""
+    spelt = re.sub(r"[\W_]", "", runs.lower())
+    words = [word for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", logged) if len(word) > 1]
+    return any(word.lower() in spelt for word in words)
+
+
+def _of_features(report: Report, log: LogReport) -> Iterator[Disagreement]:
+    for name, feature in report.features.items():
+        off = next((each for each in log.findings if each.feature == name and each.off), None)
+        if off and feature.state == "on" and name not in log.running:
+            yield Disagreement(name, "on", "off", off.log_line)
+        elif not off and feature.state == "off" and name in log.running:  # with both, as for two shapes, it is neither
+            yield Disagreement(name, "off", "on", log.running[name])
+        elif (
+            name != "gemm-backend"
+            and feature.runs
+            and not _same_backend(log.backends.get(name, feature.runs), feature.runs)
+        ):
+            yield Disagreement(name, feature.runs, log.backends[name], None)
+    told = {each.feature for each in log.findings} | set(log.running)
+    for finding in report.findings if any(each.stage == "serving" for each in log.timeline[1:]) else ():
+        if finding.feature and finding.feature not in told and (said := announcement(finding.causes)):
+            yield Disagreement(finding.feature, f'off, logging "{said}"', "no such line", None)
+
+
+def disagreements(report: Report, log: LogReport, logged: dict[str, Any]) -> tuple[Disagreement, ...]:
+    """`logged` has the settings that decide features, as the engine resolved them on the real host."""
+    found = list(_of_features(report, log))
+    crash = next((each for each in report.findings if each.kind == "crash"), None)
+    stages = {each.stage: each.log_line for each in log.timeline}
+    survived = stages.get("serving") or (report.launch.status == "refused" and stages.get("weights"))
+    if crash and survived and not _is_same_crash(crash, log.problem):
+        found.insert(0, Disagreement("launch", crash.summary, "it got past that", survived))
+    for name, value in logged.items():
+        if name in report.settings and value is not None and report.settings[name].value != value:
+            found.append(Disagreement(name, str(report.settings[name].value), str(value), stages.get("arguments")))
+    return tuple(found)

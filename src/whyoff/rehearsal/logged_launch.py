@@ -1,0 +1,145 @@
+"""The launch behind an engine's arguments line.
+
+vLLM logs what the user gave. SGLang logs every value after its own rules have changed them, so its launch is found by
+rehearsal: a flag is taken as the user's only if the engine does not come to the logged value without it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from whyoff.launch.command import Launch
+from whyoff.rehearsal.result import Option, Rehearsal
+from whyoff.rehearsal.stage import Job, Stage
+
+_MODELS = {"sglang": ("model_path",), "vllm": ("model_tag", "model")}
+_DRAFT = "speculative_draft_model_path"
+_UNTELLING = re.compile(r"random_seed")
+"""Drawn afresh at each start."""
+_ROUNDS, _MOST_FLAGS = 3, 80
+
+Flags = dict[str, tuple[str, ...]]
+"""By setting, its words."""
+
+
+def _filled(value: Any) -> Any:
+    """A record is logged with all its fields, of which the user gave only some."""
+    if not isinstance(value, dict):
+        return value
+    inner = {key: _filled(each) for key, each in value.items() if not key.startswith("_")}
+    return {key: each for key, each in inner.items() if each not in (None, {}, [], "")}
+
+
+def _with_value(flag: str, value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, list) else [value]
+    words = [each if isinstance(each, str) else json.dumps(_filled(each), separators=(",", ":")) for each in values]
+    if len(words) == 1 and words[0].startswith("-"):
+        return (f"{flag}={words[0]}",)
+    return (flag, *words) if words else ()
+
+
+def _renamed(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _renamed(each, old, new) for key, each in value.items()}
+    return new if value == old else value
+
+
+def first_words(engine: str, logged: dict[str, Any], model: str, stand_in: str) -> list[str]:
+    """vLLM's whole launch, or what SGLang's surely holds. `stand_in` is where the logged model is on this machine."""
+    if engine == "sglang":
+        draft = logged.get(_DRAFT)
+        drafted = ["--speculative-draft-model-path", draft] if isinstance(draft, str) and draft != model else []
+        return ["sglang", "serve", "--model-path", stand_in, *drafted]
+    words = ["vllm", "serve", stand_in]
+    for name, value in _renamed(logged, model, stand_in).items():
+        flag = name.replace("_", "-")
+        if name not in _MODELS[engine] and value is not None:
+            words += (
+                [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else _with_value(f"--{flag}", value)
+            )
+    return words
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield prefix + name, value
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name}.")
+
+
+def _words(name: str, value: Any, options: dict[str, Option]) -> tuple[str, ...]:
+    """What would ask for this value; nothing for the default, or if no flag can."""
+    own = {flag: each for flag, each in options.items() if each.setting == name and not each.retired}
+    for flag in sorted(own, key=lambda flag: flag.removeprefix("--") != name.replace("_", "-")):
+        option = own[flag]
+        if value is None or value == option.default:
+            break
+        if option.takes_value or not isinstance(value, bool):
+            return _with_value(flag, value)
+        if flag.startswith("--no-") != value or len(own) == 1:
+            return (flag,)
+    return ()
+
+
+class Recovery:
+    def __init__(self, stage: Stage, base: Launch, host: dict[str, Any], logged: dict[str, Any], model: str) -> None:
+        self.stage, self.base, self.host = stage, base, host
+        self.logged = {
+            name: value for name, value in flattened(logged) if value != model and not _UNTELLING.fullmatch(name)
+        }
+        self.bare = stage.result(stage.submit(base, host, arguments_only=True, explain=True))
+
+    def _launch(self, flags: Flags) -> Launch:
+        return self.base.edited(add=[word for words in flags.values() for word in words])
+
+    def _submit(self, flags: Flags) -> Job:
+        return self.stage.submit(self._launch(flags), self.host, arguments_only=True)
+
+    def _wrong(self, rehearsal: Rehearsal) -> set[str] | None:
+        """The settings that differ from the log; None if the arguments do not resolve."""
+        if rehearsal.launch.status != "accepted":
+            return None
+        return {name for name, value in rehearsal.values.items() if self.logged.get(name, value) != value}
+
+    def _tried(self, flags: Flags) -> set[str] | None:
+        return self._wrong(self.stage.result(self._submit(flags)) if flags else self.bare)
+
+    def _asking_for(self, wrong: set[str] | None) -> Flags:
+        names = [name for name in self.logged if name != _DRAFT and (wrong is None or name in wrong)]
+        found = [(name, words) for name in names if (words := _words(name, self.logged[name], self.bare.options))]
+        return dict(found[:_MOST_FLAGS])
+
+    def _grown(self) -> Flags:
+        """One flag changes what the engine derives for others, so it may take a few rounds."""
+        flags: Flags = {}
+        for _ in range(_ROUNDS):
+            wrong = self._tried(flags)
+            more = {name: words for name, words in self._asking_for(wrong).items() if name not in flags}
+            if not more:
+                break
+            if self._tried(flags | more) is not None or wrong is None:
+                flags |= more
+                continue
+            for name, words in more.items():  # the engine refuses, as an input, some value that it derives itself
+                if self._tried(flags | {name: words}) is not None:
+                    flags[name] = words
+        return flags
+
+    def launch(self) -> Launch:
+        flags = self._grown()
+        if (wrong := self._tried(flags)) is None:
+            return self._launch(flags)
+
+        def without(name: str) -> Flags:
+            return {each: words for each, words in flags.items() if each != name}
+
+        def is_needless(name: str) -> bool:
+            return (left := self._tried(without(name))) is not None and left <= wrong
+
+        for name in flags:
+            self._submit(without(name))
+        for name in [name for name in flags if is_needless(name)]:
+            if is_needless(name):  # still, now that others have gone
+                flags = without(name)
+        return self._launch({name: flags[name] for name in self.logged if name in flags})

@@ -1,0 +1,131 @@
+"""`check --log` and `check --power`, on real wheels."""
+
+import json
+import shlex
+
+import pytest
+from conftest import CASES, model, whyoff
+
+from whyoff import Options, check
+from whyoff.findings.status import exit_status
+from whyoff.rehearsal import logged_launch, with_log
+from whyoff.render import text_check
+
+STAMP = "[2026-03-04 09:00:00]"
+READY = "The server is fired up and ready to roll!"
+SPECULATIVE = "--speculative-algorithm NEXTN --speculative-num-steps 3 --speculative-eagle-topk 1"
+
+
+def log_of(folder, launch, options, *messages):
+    """A log whose arguments line holds what the engine makes of a launch."""
+    values = {}
+    for name, setting in check(launch, options).settings.items():
+        *outer, last = name.split(".")
+        place = values
+        for key in outer:
+            place = place.setdefault(key, {})
+        place[last] = setting.value
+    values |= {"random_seed": 99, "api_key": "s3cr3t"}
+    (folder / "log").write_text("".join(f"{STAMP} {each}\n" for each in (f"server_args={values}", *messages)))
+    return str(folder / "log")
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize(
+    ("release", "name", "flags"),
+    [
+        ("0.5.10", "deepseek-v3-fp8", f"--tp-size 8 {SPECULATIVE} --speculative-num-draft-tokens 4"),
+        ("1.0.1", "qwen3-30b-a3b", "--tp-size 2 --disable-radix-cache --attention-backend torch_native"),
+    ],
+)
+def test_the_engines_own_changes_are_not_taken_for_flags(tmp_path, release, name, flags):
+    options = Options(engine=f"sglang=={release}", gpu="h100", vs="none")
+    launch = f"sglang serve --model-path {model(name)} {flags}"
+    report = with_log.check(log_of(tmp_path, launch, options), None, [], options)
+    found = set(shlex.split(report.launch.command)) - {"--api-key", "<hidden>"}
+    assert found <= set(launch.split()) | {"EAGLE"}  # which is what NEXTN resolves to
+    differing = [
+        name for name, each in check(launch, options).settings.items() if report.settings[name].value != each.value
+    ]
+    assert (set(differing) - {"random_seed"}, report.disagreements) == ({"api_key"}, ())
+    assert "s3cr3t" not in str(report)
+
+
+@pytest.mark.engine
+def test_findings_are_marked_and_a_disagreement_is_shown(tmp_path):
+    options = Options(engine="sglang==0.5.10", gpu="h100", vs="none")
+    messages = [
+        "Disable piecewise CUDA graph because --disable-piecewise-cuda-graph is set",
+        "Cuda graph is disabled because of using torch native attention backend",
+    ]
+    log = log_of(tmp_path, f"sglang serve --model-path {model('qwen3.5-27b')}", options, *messages)
+    report = with_log.check(log, None, [], options)
+    assert [(each.feature, each.evidence, each.log_line) for each in report.findings] == [
+        ("prefill-cuda-graphs", "both", 2),
+        ("overlap-scheduling", "predicted", None),
+        ("decode-cuda-graphs", "observed", 3),
+    ]
+    assert report.findings[0].fix.add == ("--enforce-piecewise-cuda-graph",)
+    assert not report.settings["disable_piecewise_cuda_graph"].given
+    assert [(each.name, each.predicted, each.observed) for each in report.disagreements] == [
+        ("decode-cuda-graphs", "on", "off")
+    ]
+    assert "DIFFER the log disagrees on decode-cuda-graphs (line 3)" in text_check.render(report, 100).replace(
+        "\x1b[0m", ""
+    )
+    assert exit_status(report) == 1
+
+
+@pytest.mark.engine
+def test_the_log_names_the_card_and_the_rehearsal_adds_what_is_never_logged():
+    log, trace = CASES / "logs/01_sglang059_debug_http_ready.log", CASES / "power/query_moe_b1_default.txt"
+    words = [
+        "check",
+        "--log",
+        log,
+        "--log-model",
+        model("deepseek-v3-fp8"),
+        "--engine",
+        "sglang==0.5.9",
+        "--power",
+        trace,
+    ]
+    answer = json.loads(whyoff(*words, "--format", "json").stdout)
+    marks = {each["feature"]: each["evidence"] for each in answer["findings"]}
+    assert (marks["allreduce-fusion"], marks["custom-allreduce"], marks["moe-config"]) == ("predicted", "both", "both")
+    assert (answer["subject"]["gpu_label"], answer["disagreements"]) == ("RTX PRO 6000", [])
+    assert answer["power"]["gpus"][0]["verdict"] == "underfed"
+    text = whyoff(*words).stdout
+    assert text.index("UNDERFED") < text.index("do not say which finding") < text.index("TUNE")
+
+
+@pytest.mark.engine
+def test_a_refusal_that_the_log_outlives_is_a_disagreement(tmp_path):
+    (tmp_path / "log").write_text(f"{STAMP} {READY}\n")
+    launch = ["sglang", "serve", "--model-path", model("llama-3.1-8b"), "--no-such-flag"]
+    report = with_log.check(str(tmp_path / "log"), None, launch, Options(engine="sglang==0.5.10", gpu="h100"))
+    assert [each.name for each in report.disagreements] == ["launch"]
+
+
+def test_vllms_arguments_are_the_users_own():
+    logged = {
+        "model_tag": "/m",
+        "model": "/m",
+        "enforce_eager": True,
+        "enable_prefix_caching": False,
+        "served_model_name": ["a", "b"],
+        "speculative_config": {"method": "mtp", "model": "/m", "revision": None},
+    }
+    assert logged_launch.first_words("vllm", logged, "/m", "here") == [
+        *["vllm", "serve", "here", "--enforce-eager", "--no-enable-prefix-caching", "--served-model-name", "a", "b"],
+        *["--speculative-config", '{"method":"mtp","model":"here"}'],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(READY, "no arguments line"), ("server_args=ServerArgs(model_path='/no/such/model')", "--log-model")],
+)
+def test_what_a_log_lacks_is_named(content, said):
+    done = whyoff("check", "--log", "-", "--gpu", "h100", input=f"{STAMP} {content}\n")
+    assert (done.returncode, said in done.stderr) == (2, True)
