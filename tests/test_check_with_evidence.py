@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import click
 import pytest
 from conftest import CASES, model, whyoff
 
@@ -70,9 +71,7 @@ def test_findings_are_marked_and_a_disagreement_is_shown(tmp_path):
     assert [(each.name, each.predicted, each.observed) for each in report.disagreements] == [
         ("decode-cuda-graphs", "on", "off")
     ]
-    assert "DIFFER the log disagrees on decode-cuda-graphs (line 3)" in text_check.render(report, 100).replace(
-        "\x1b[0m", ""
-    )
+    assert "DIFFER the log disagrees on decode-cuda-graphs (line 3)" in click.unstyle(text_check.render(report, 100))
     assert exit_status(report) == 1
 
 

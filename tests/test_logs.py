@@ -93,6 +93,13 @@ COLLECTORS = {
     "kubectl": lambda line: f"[pod/llm-0/server] {line}",
     "cri": cri,
     "ray": lambda line: f"\x1b[36m(ServeReplica:llm:LLM pid=9, ip=10.0.0.2)\x1b[0m {line}",
+    "ray-serve": lambda line: f"(ServeReplica:default:LLM#aBc pid=9) {line}",
+    "journald-full": lambda line: f"Wed 2026-03-04 09:12:40 UTC host python3[77]: {line}",
+    "syslog-without-pid": lambda line: f"Mar  4 09:12:40 host llm: {line}",
+    "docker-desktop": lambda line: f"2026-03-04 09:12:40.123 | {line}",
+    "swarm": lambda line: f"llm.1.abc123@node1    | {line}",
+    "loki": lambda line: json.dumps({"line": line}),
+    "torchrun": lambda line: f"[default0]:{line}",
     "srun": lambda line: f"0: {line}",
     "windows": lambda line: f"{line}\r",
 }
@@ -243,6 +250,19 @@ def test_the_state_and_the_root_error(name):
     assert (report.state, report.problem and report.problem.message[: len(root or "")]) == (state, root)
 
 
+@pytest.mark.parametrize("prefix", ["llm-7d9f8b6c5-x2x4z server ", "[1,0]<stderr>:", "0|llm  | ", "    12\t", "    "])
+def test_the_root_error_and_readiness_are_found_behind_any_prefix(prefix):
+    crash = read(prefix + line for line in [ARGUMENTS, HIT, *traceback(OOM)[1:], SIGQUIT]).problem
+    assert (crash.log_line, crash.place, OOM in crash.message) == (5, "sglang/srt/managers/scheduler.py:7", True)
+    assert read(prefix + line for line in [V_ARGUMENTS, V_READY]).state == "ready"
+    assert read(prefix + line for line in [ARGUMENTS, "a client says ValueError: x"]).state == "starting"
+
+
+def test_sglangs_prefix_may_lack_the_date():
+    report = read(line.replace("2026-03-04 ", "") for line in [ARGUMENTS, READY])
+    assert (report.state, report.model, report.timeline[0].seconds) == ("ready", "m", 60)
+
+
 def test_data_parallel_engines_are_one_start():
     engine = "(EngineCore_DP{0} pid={0}) INFO 03-02 15:00:09 [core.py:9] Initializing a V1 LLM engine"
     assert read([V_ARGUMENTS, engine.format(0), engine.format(1), V_READY]).starts == 1
@@ -272,6 +292,11 @@ def test_ranks_that_write_at_once_and_copies_that_ray_holds_back_are_counted():
         ("Frob MoE is enabled. --disable-shared-experts-fusion is automatically set.", ("shared-experts-fusion", True)),
         ("Skipping the drafter's CUDA graph capture.", ("decode-cuda-graphs", False)),
         ("Overriding cudagraph_mode to FULL_DECODE_ONLY.", ("prefill-cuda-graphs", True)),
+        ("It has no splitting ops. Setting cudagraph_mode to FULL.", ("prefill-cuda-graphs", False)),
+        ("Skipping FlashInfer autotuning for ops ['frob']", ("kernel-autotune", False)),
+        ("Gemma has odd heads. FA4 is unavailable for it.", ("attention-backend", False)),
+        ("No tuning config found for shape (1, 2), using block_size=64", (None, False)),
+        ("Skipping the frob kernel's warmup.", None),
         ("The frob kernel needs SM100; falling back to Triton.", (None, False)),
         ("Running the frob path, which may be much slower.", (None, False)),
         ("Frob mode is set to 'none' when prefix caching is enabled", None),

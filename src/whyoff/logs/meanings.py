@@ -65,7 +65,7 @@ class Meaning:
     """It must not depend on a message's digits, since lines that differ only in those share one."""
 
     kind: str
-    """A key of [kinds], or `fallback`, `warning`, `bar` or `other`."""
+    """A key of [kinds], or `fallback`, `warning`, `wrapped-error`, `bar` or `other`."""
     stage: str = ""
     running: str = ""
     backend: str = ""
@@ -146,6 +146,8 @@ def meaning(message: Message) -> Meaning:
         return Meaning(kind, running=running, engine=engine)
     stage = _STAGES.at_start(text)
     backend = next((name for name, pattern in _BACKENDS.items() if pattern.match(text)), "")
+    if not (kind or message.style or message.level) and has("wrapped-error", text) and not _loss(text, ""):
+        return Meaning("wrapped-error")
     if kind or stage or running or text[:1].isspace():  # the last is a line of source, under a frame or a warning
         return Meaning(kind or "other", stage, running, engine=engine)
     key = _VARYING.sub("#", text)[:160]

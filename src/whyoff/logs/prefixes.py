@@ -18,7 +18,7 @@ _CLOCK = r"\d\d:\d\d:\d\d"
 _DATE = r"\d{4}-\d\d-\d\d"
 _PLACE = r"[\w./-]{1,200}\.py:\d+"
 _OWN = re.compile(
-    rf"""\[\d{{4}}-(?P<sglang>\d\d-\d\d\ {_CLOCK})(?:[.,]\d+)?(?P<tags>(?:\ [A-Z_]+\d+)*)\]\ ?
+    rf"""\[(?:\d{{4}}-)?(?P<sglang>(?:\d\d-\d\d\ )?{_CLOCK})(?:[.,]\d+)?(?P<tags>(?:\ [A-Z_]+\d+)*)\]\ ?
          (?:(?P<level1>{_LEVEL})(?::\ +|\ (?P<place1>{_PLACE}):\ ))?
        | (?P<level2>{_LEVEL})\ (?P<vllm>\d\d-\d\d\ {_CLOCK})(?:\.\d+)?\ \[?(?P<place2>{_PLACE})\]\ ?
        | \d{{4}}-(?P<other>\d\d-\d\d\ {_CLOCK}),\d+\ -\ (?P<level3>{_LEVEL})\ -
@@ -26,24 +26,28 @@ _OWN = re.compile(
     re.VERBOSE,
 )
 _STAMP = rf"{_DATE}[T ]{_CLOCK}(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_DAY = rf"[A-Z][a-z]{{2}}\ [\ \d]\d\ {_CLOCK}(?:\.\d+)?"
 _WRAPPER = re.compile(
-    rf"""(?:[A-Z][a-z]{{2}}\ [\ \d]\d\ {_CLOCK}(?:\.\d+)?|{_STAMP}|\[\ *\d+\.\d+\])
+    rf"""(?:{_DAY}|(?:[A-Z][a-z]{{2}}\ )?{_STAMP}(?:\ [A-Z]{{3,5}})?|\[\ *\d+\.\d+\])
          \ \S+\ [\w.@/-]+\[\d+\]:\ ?                                            # journald
+       | {_DAY}\ (?:[\w.-]+\ [\w.@/-]+:\ )?                                     # syslog and ts
        | {_STAMP}\ std(?:out|err)\ (?P<cri>[PF])\ ?
        | {_STAMP}\ [-|]\ (?:[\w.]+\ [-|]\ ){{2}}                                 # a parent's own logger
        | {_DATE}T{_CLOCK}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?[\ \t]?                  # docker and kubectl
+       | {_DATE}\ {_CLOCK}(?:\.\d+)?\ (?:\|\ )? | \[{_DATE}T[\d:.]+Z\]\          # Docker Desktop and CI
        | \[(?P<pod>pod/[^\]\s]+)\]\ ?
-       | (?P<service>[A-Za-z][\w.-]*)\ +\|(?:\ |$)                               # compose
-       | \((?:[\w:.-]+\ )?(?:rank=\d+\ )?pid=\d+(?:,\ ip=[\w.:]+)?\)\ ?          # vLLM and Ray
-       | \[rank\d+\]:\ ? | \ {{0,3}}\d{{1,4}}:\                                  # torch and srun
+       | (?P<service>[A-Za-z][\w.@-]*)\ +\|(?:\ |$)                              # compose
+       | \((?:[\w:.\#-]+\ )?(?:rank=\d+\ )?pid=\d+(?:,\ ip=[\w.:]+)?\)\ ?          # vLLM and Ray
+       | \[(?:rank|default)\d+\]:\ ? | \ {{0,3}}\d{{1,4}}:\                      # torch and srun
+       | \[gpu=\d+\]\                                                            # SGLang before it logged times
        | (?P<level>{_LEVEL}):(?:\ +|[\w.]+:)                                     # uvicorn and basicConfig
     """,
     re.VERBOSE,
 )
-_PROCESS = re.compile(r"\((?:([\w:.-]+) )?(?:rank=(\d+) )?pid=(\d+)(?:, ip=[\w.:]+)?\)|\[rank(\d+)\]")
+_PROCESS = re.compile(r"\((?:([\w:.#-]+) )?(?:rank=(\d+) )?pid=(\d+)(?:, ip=[\w.:]+)?\)|\[rank(\d+)\]")
 _BAR = re.compile(r"\d%(?:\|| Completed)|\d(?:it|s)/(?:it|s)\]")
 _REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\].*")
-_TEXT_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload")
+_TEXT_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload", "line")
 _DOCKER_PIECE = 16380
 """Docker cuts a line every 16 KiB. A shorter piece without a line feed only had it stripped by a collector."""
 _MOST_MESSAGES = 64
@@ -54,7 +58,7 @@ class Message:
     text: str
     level: str = ""
     time: str = ""
-    """`MM-DD HH:MM:SS` by the engine's clock. vLLM logs no year."""
+    """`MM-DD HH:MM:SS` by the engine's clock. vLLM logs no year, and SGLang at times no date."""
     rank: str = ""
     place: str = ""
     """The file, and perhaps `:line`, that the logger names."""

@@ -11,7 +11,7 @@ from whyoff.logs.meanings import has
 from whyoff.logs.tallies import shown
 
 _ERRORS_KEPT, _FRAMES_KEPT, _MESSAGES_TO_SURVIVE = 12, 40, 8
-_ERROR_LINES = 25
+_ERROR_LINES, _FRAME_LINES = 25, 8
 _STALL_SIGNS, _STALL_SECONDS = 3, 180
 _ENGINE_FRAME = re.compile(r'File "[^"]*/((?:sglang|vllm)/[^"]+)", line (\d+)')
 _CLEAN_EXIT = re.compile(r"(?:code |status=)(?:0|130|143|15|2/INT)\b")
@@ -19,7 +19,7 @@ _CLEAN_EXIT = re.compile(r"(?:code |status=)(?:0|130|143|15|2/INT)\b")
 
 def seconds_between(earlier: str, later: str) -> float | None:
     try:
-        first, last = (datetime.fromisoformat(f"2000-{each}") for each in (earlier, later))
+        first, last = (datetime.fromisoformat(f"2000-{'01-01 ' * (len(each) == 8)}{each}") for each in (earlier, later))
     except ValueError:
         return None
     return (last - first).total_seconds() if last >= first else None
@@ -81,6 +81,10 @@ class Trouble:
         if kind == "frame":
             self.frames.append(event)
             return
+        if kind == "wrapped-error":  # any output may look like that, so it counts only at the foot of a traceback
+            if not self.frames or event.line - self.frames[-1].line > _FRAME_LINES:
+                return
+            kind = "error"
         self.forget_the_survived()
         if kind == "traceback":
             self.in_traceback = True

@@ -58,7 +58,7 @@ def _finding(page: Page, found: LogFinding, report: LogReport, label: str = "") 
         _LONG_PATH.sub("…/", found.message),
     )
     if found.feature and found.off:
-        title = f"no {title}" if found.feature.endswith("-config") else is_off(found.feature)
+        title = f"no {FEATURES[found.feature]}" if found.feature.endswith("-config") else is_off(found.feature)
     if (batches := report.decode_batches) and message.startswith("Decode batch"):
         title = f"{batches.share_without_graph:.0%} of the logged decode batches ran without a CUDA graph"
         message = f"The smallest of them had {batches.smallest_without_graph} requests."

@@ -14,7 +14,17 @@ from whyoff.render.text_causes import clipped, place, shown
 _INDENT = 7
 _COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
-_ALWAYS_SAID = "mixed-gpus too-few-gpus start-up reference variables model supplied compiled log".split()
+_ALWAYS_SAID = (
+    "mixed-gpus",
+    "too-few-gpus",
+    "start-up",
+    "reference",
+    "variables",
+    "model",
+    "supplied",
+    "compiled",
+    "log",
+)
 
 
 def opening(result: Report | Explanation, width: int) -> Page:
