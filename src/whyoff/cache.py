@@ -12,7 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-KINDS = ("engines", "dependencies", "torch", "libraries", "environments", "models", "code", "results", "index")
+_COUNTED = ("environments", "code", "results", "index", "kernels")
+"""Kinds with too many entries to list."""
+KINDS = ("engines", "dependencies", "torch", "libraries", "models", "sweeps", *_COUNTED)
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def entries() -> list[Entry]:
     found = []
     for kind in KINDS:
         paths = sorted((root() / kind).glob("[!.]*"))
-        if kind in ("environments", "code", "results", "index"):
+        if kind in _COUNTED:
             found += [Entry(kind, f"{len(paths)} entries", _size(root() / kind))] if paths else []
         else:
             found += [Entry(kind, path.name, _size(path)) for path in paths]

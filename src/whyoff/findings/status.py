@@ -3,6 +3,7 @@
 from whyoff.findings.logs import LogReport
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
+from whyoff.findings.tuning import Borrowing, Tuning
 
 NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
 
@@ -34,3 +35,10 @@ def log_status(report: LogReport) -> int:
 
 def readiness_status(report: LogReport) -> int:
     return {"ready": NOTHING_TO_DO, "starting": UNDECIDED}.get(report.state, ACT)
+
+
+def kernel_status(result: Tuning | Borrowing) -> int:
+    """A file that was written, and is then loaded, leaves nothing to act on."""
+    if result.installed:
+        return NOTHING_TO_DO if result.installed.loads else UNDECIDED
+    return NOTHING_TO_DO if result.configs else ACT

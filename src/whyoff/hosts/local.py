@@ -8,7 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from whyoff.engines.environment import Environment
 
 Message = dict[str, Any]
 PROBE = Path(probe.__file__).parent
+_Child = TypeVar("_Child", bound="Child")
 
 
 class ProbeLost(Exception):
@@ -30,39 +31,26 @@ def _variables(home: Path) -> dict[str, str]:
     return paths | quiet | {"HOME": str(home), "TMPDIR": str(home), "USER": "whyoff"}
 
 
-class Probe:
+class Child:
+    """A process that speaks in lines of JSON."""
+
     def __init__(
-        self, environment: Environment, scratch: Path, timeout: int, debug: bool, trust_remote_code: bool
+        self, name: str, command: list[str], variables: dict[str, str], errors: Path, patience: int, debug: bool
     ) -> None:
-        self.patience = 2 * timeout + 60
-        self.errors = scratch / "probe.log"
-        code = cache.folder("code") / f"{environment.engine}-{environment.version}-{cache.digest(environment.root)}"
-        code.mkdir(exist_ok=True)
-        (scratch / "home").mkdir()
-        # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
-        options = ["-S", "-Xutf8", f"-Xpycache_prefix={cache.folder('code') / 'bytecode'}", "-Wignore"]
-        lifeline, self.lifeline = os.pipe()
-        with self.errors.open("wb") as errors:
+        self.name, self.errors, self.patience = name, errors, patience
+        self.their_lifeline, self.lifeline = os.pipe()
+        with errors.open("wb") as log:
             self.process = subprocess.Popen(
-                [environment.python, *options, str(PROBE / "start.py")],
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=None if debug else errors,
-                env=_variables(scratch / "home"),
-                pass_fds=[lifeline],
+                stderr=None if debug else log,
+                env=variables,
+                pass_fds=[self.their_lifeline],
                 start_new_session=True,
             )
-        os.close(lifeline)
+        os.close(self.their_lifeline)
         self.unread = b""
-        setup = {
-            "scratch": str(scratch),
-            "code_cache": str(code),
-            "timeout": timeout,
-            "debug": debug,
-            "trust_remote_code": trust_remote_code,
-            "lifeline": lifeline,
-        }
-        self.send(msgspec.structs.asdict(environment) | setup)
 
     def send(self, message: Message) -> None:
         assert self.process.stdin is not None
@@ -76,9 +64,9 @@ class Probe:
             selector.register(self.process.stdout, selectors.EVENT_READ)
             while b"\n" not in self.unread:
                 if not selector.select(self.patience):
-                    raise ProbeLost(f"the rehearsal gave no answer within {self.patience} s")
+                    raise ProbeLost(f"{self.name} gave no answer within {self.patience} s")
                 if not (chunk := os.read(self.process.stdout.fileno(), 1 << 20)):
-                    raise ProbeLost(f"the rehearsal could not start: {self.last_words()}")
+                    raise ProbeLost(f"{self.name} could not start: {self.last_words()}")
                 self.unread += chunk
         line, _, self.unread = self.unread.partition(b"\n")
         message: Message = json.loads(line)
@@ -88,7 +76,7 @@ class Probe:
         lines = self.errors.read_text(errors="replace").strip().splitlines()
         return lines[-1][:300] if lines else "it left no message"
 
-    def __enter__(self) -> "Probe":
+    def __enter__(self: _Child) -> _Child:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
@@ -97,3 +85,25 @@ class Probe:
         os.close(self.lifeline)
         with contextlib.suppress(BrokenPipeError):
             self.process.communicate()
+
+
+class Probe(Child):
+    def __init__(
+        self, environment: Environment, scratch: Path, timeout: int, debug: bool, trust_remote_code: bool
+    ) -> None:
+        code = cache.folder("code") / f"{environment.engine}-{environment.version}-{cache.digest(environment.root)}"
+        code.mkdir(exist_ok=True)
+        (scratch / "home").mkdir()
+        # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
+        options = ["-S", "-Xutf8", f"-Xpycache_prefix={cache.folder('code') / 'bytecode'}", "-Wignore"]
+        command, variables = [environment.python, *options, str(PROBE / "start.py")], _variables(scratch / "home")
+        super().__init__("the rehearsal", command, variables, scratch / "probe.log", 2 * timeout + 60, debug)
+        setup = {
+            "scratch": str(scratch),
+            "code_cache": str(code),
+            "timeout": timeout,
+            "debug": debug,
+            "trust_remote_code": trust_remote_code,
+            "lifeline": self.their_lifeline,
+        }
+        self.send(msgspec.structs.asdict(environment) | setup)

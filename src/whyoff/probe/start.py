@@ -1,4 +1,7 @@
-"""Loads this folder as a package and serves jobs. Run as a script, by the engine's interpreter."""
+"""Loads this folder as a package and serves jobs. Run as a script, by the engine's interpreter.
+
+An argument names another module to serve them than `server`.
+"""
 
 import importlib
 import importlib.util
@@ -12,4 +15,4 @@ if __name__ == "__main__":
     )
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module("whyoff_probe.server").serve()
+    importlib.import_module(f"whyoff_probe.{sys.argv.pop() if sys.argv[1:] else 'server'}").serve()

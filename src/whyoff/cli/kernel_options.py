@@ -1,0 +1,25 @@
+"""The options that `configs`, `borrow` and `tune` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from whyoff.cli.rehearsing import rehearsal_options
+
+OUT = click.option(
+    "--out",
+    metavar="FOLDER",
+    help="Where to install. Default: the folder that the engine's variable names, or ./whyoff-configs.",
+)
+
+
+def launch_options(without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    """A rehearsal's options. These commands compare with no other card."""
+
+    def decorate(command: Any) -> Any:
+        command = rehearsal_options(command)
+        command.__click_params__ = [each for each in command.__click_params__ if each.name not in ("vs", *without)]
+        return command
+
+    return decorate

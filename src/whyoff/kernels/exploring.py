@@ -1,0 +1,74 @@
+"""Runs the search against a source of timings: a card, or a recorded sweep."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from math import inf
+from typing import Protocol
+
+from whyoff.kernels.bench import Bench
+from whyoff.kernels.fit import Kernel
+from whyoff.kernels.search import Search, Trial
+from whyoff.kernels.sweep import Record
+from whyoff.kernels.tile import Tile
+
+
+class Timings(Protocol):
+    def order(self, trial: Trial) -> None: ...
+
+    def collect(self) -> tuple[Trial, float]: ...
+
+
+class Replayed:
+    def __init__(self, sweep: dict[Trial, float]) -> None:
+        self.sweep, self.ordered = sweep, deque[Trial]()
+
+    def order(self, trial: Trial) -> None:
+        self.ordered.append(trial)
+
+    def collect(self) -> tuple[Trial, float]:
+        trial = self.ordered.popleft()
+        return trial, self.sweep.get(trial, inf)
+
+
+class Measured:
+    def __init__(self, bench: Bench, kernel: Kernel, record: Record) -> None:
+        self.bench, self.kernel, self.record = bench, kernel, record
+        self.ordered: dict[int, Trial] = {}
+        self.failures: dict[Tile, str] = {}
+
+    def order(self, trial: Trial) -> None:
+        step = {"gemm": trial.gemm, "config": self.kernel.spelt(trial.tile.config())}
+        self.ordered[self.bench.send(self.bench.request(trial.batch, [[step]], careful=False))] = trial
+
+    def collect(self) -> tuple[Trial, float]:
+        answer = next(each for each in iter(self.bench.receive, None) if each["id"] in self.ordered)
+        trial, (result,) = self.ordered.pop(answer["id"]), answer["results"]
+        self.record.add(trial, result)
+        if result.get("failed", "out_of_shared_memory") != "out_of_shared_memory":
+            self.failures[trial.tile] = result["failed"]
+        return trial, result.get("uniform", inf)
+
+
+def explore(search: Search, timings: Timings, progress: Callable[[str], None], deadline: float = inf) -> bool:
+    """Each batch size moves on as soon as its own timings are in. False if the deadline cut the search short."""
+    pending, told = Counter[int](), time.monotonic()
+
+    def ask(batches: list[int]) -> None:
+        for trial in [trial for batch in batches if not pending[batch] for trial in search.wanted(batch)]:
+            pending[trial.batch] += 1
+            timings.order(trial)
+
+    ask(search.batches)
+    while pending.total():
+        trial, microseconds = timings.collect()
+        search.note(trial, microseconds)
+        pending[trial.batch] -= 1
+        if time.monotonic() > deadline and all(map(search.best, search.batches)):
+            return False
+        if not pending[trial.batch]:
+            ask(search.around(trial.batch))
+        if time.monotonic() > told + 2:
+            told, settled = time.monotonic(), sum(not pending[batch] for batch in search.batches)
+            progress(f"Searching: {len(search.tried)} configs, {settled} of {len(search.batches)} batch sizes settled")
+    return True

@@ -1,0 +1,109 @@
+"""The file that is to be made, and what the engine does without it. From a rehearsal, or from the engine's look-up."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from whyoff.errors import InputError
+from whyoff.findings.kernel_config import Choice, KernelConfig, Shape
+from whyoff.kernels import engine_code
+from whyoff.kernels.engine_code import EngineCode
+from whyoff.rehearsal.result import Rehearsal
+from whyoff.rehearsal.run import Run
+from whyoff.rehearsal.scene import Options, Scene
+
+
+@dataclass(frozen=True)
+class Target:
+    shape: Shape
+    file: str
+    first_folder: str
+    """Where the engine looks first."""
+    loaded: Path | None
+    choices: tuple[Choice, ...]
+    separate_down: bool
+    swaps_operands: bool = True
+
+    def current(self, batch: int) -> Choice:
+        return [each for each in self.choices if each.batch <= batch][-1]
+
+    @classmethod
+    def looked_up(cls, shape: Shape, answer: dict[str, Any]) -> "Target":
+        choices = msgspec.convert(answer["choices"], tuple[Choice, ...])
+        if not answer["tried"]:
+            why = choices[0].error or "a variable in this shell may have turned that off"
+            raise InputError(f"The engine's look-up asked for no tuned file: {why}.")
+        folder, file = os.path.split(answer["tried"][0][0])
+        loaded = next((Path(path) for path, found in answer["tried"] if found and Path(path).name == file), None)
+        return cls(shape, file, folder, loaded, choices, answer["separate_down"])
+
+
+class Rehearsed:
+    """A launch on the user's card alone, without the comparison and the fixes of a check."""
+
+    def __init__(self, words: str | Sequence[str], options: Options) -> None:
+        self.words, self.options = words, options
+        self.scene = scene = Scene(words, dataclasses.replace(options, vs="none"))
+
+        def find() -> tuple[Rehearsal, bool]:
+            with scene.stage() as stage:
+                run = Run(scene, stage)
+                return msgspec.structs.replace(run.here, launch=run.outcome()), run.is_whole()
+
+        self.result = scene.remembered("kernels", Rehearsal, find)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.scene.ambient | self.scene.launch.variables
+
+    def engine(self) -> EngineCode:
+        environment = self.scene.environment
+        return engine_code.locate(environment.engine, environment.version, Path(environment.root))
+
+    def place(self, path: str) -> Path:
+        """The probe gives the engine's own files from its root, and others as the launch names them."""
+        inside = Path(self.scene.environment.root, path)
+        return (
+            inside
+            if path.startswith(f"{self.scene.environment.engine}/") and inside.parent.parent.exists()
+            else Path(path)
+        )
+
+    def layers(self) -> list[KernelConfig]:
+        """The MoE files that are read, the missing ones first."""
+        return sorted(
+            (each for each in self.result.kernel_configs if each.layer and each.read), key=lambda each: each.found
+        )
+
+    def why_unread(self, feature: str) -> str:
+        state, backend = self.result.features.get(feature), self.result.features.get("moe-backend")
+        runs = f"; its MoE backend is {backend.runs}" if feature == "moe-config" and backend and backend.runs else ""
+        return ((state and state.reason) or next(iter(self.result.stumbles), "its layer could not be read")) + runs
+
+    def target(self, asked: KernelConfig | None = None) -> Target:
+        launch = self.result.launch
+        if launch.status != "accepted":
+            raise InputError(f"The launch is {launch.status}: {launch.message} (`whyoff check` says more).")
+        asked = asked or next(iter(self.layers()), None)
+        if asked is None or asked.layer is None:
+            raise InputError(f"No tuned MoE file was asked for: {self.why_unread('moe-config')}.")
+        loaded, layer = self.place(asked.path) if asked.found and asked.path else None, asked.layer
+        return Target(
+            layer.shape, asked.file, asked.searched[0], loaded, layer.choices, layer.separate_down, layer.swaps_operands
+        )
+
+    def again(self, variables: dict[str, str], file: str) -> Target | None:
+        """What the same launch makes of a file once these variables are set."""
+        launch = self.scene.launch.edited([f"{name}={value}" for name, value in variables.items()])
+        other = Rehearsed(str(launch), self.options)
+        asked = [each for each in other.layers() if each.file == file]
+        return other.target(asked[0]) if asked else None
+
+    def other_layers(self) -> list[str]:
+        missing = [each.file for each in self.layers()[1:] if not each.found]
+        return [f"The launch also lacks {each}. Export the variable and run this again to make it." for each in missing]

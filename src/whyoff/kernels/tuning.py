@@ -1,0 +1,244 @@
+"""`whyoff tune`: from a launch, a model or a shape to an installed file."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import msgspec
+
+from whyoff import cache
+from whyoff.engines import sources
+from whyoff.errors import InputError
+from whyoff.findings.kernel_config import Shape
+from whyoff.findings.tuning import Failure, Memory, Timing, Tuning
+from whyoff.hardware import catalogue
+from whyoff.hosts.local import Message
+from whyoff.kernels import bench as benches
+from whyoff.kernels import cards, engine_code, files, shapes
+from whyoff.kernels.bench import Bench, Errand
+from whyoff.kernels.engine_code import EngineCode
+from whyoff.kernels.exploring import Measured, explore
+from whyoff.kernels.finals import Finals, finalists
+from whyoff.kernels.fit import Kernel
+from whyoff.kernels.install import Destination, Entries
+from whyoff.kernels.search import SEEDS, Search
+from whyoff.kernels.sweep import Record
+from whyoff.kernels.target import Rehearsed, Target
+from whyoff.kernels.tile import BATCHES, Tile
+from whyoff.launch import command
+from whyoff.rehearsal.scene import Options
+
+_SEARCH_SHARE = 0.75
+"""Of a time budget. The rest is for the finals."""
+_BORROW = "Without one, `whyoff borrow --gpu NAME -- LAUNCH` adapts another card's file."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    """The options of `tune` alone. They mean what the command line's options of the same name do."""
+
+    launch: Sequence[str] = ()
+    shape: str | None = None
+    model: str | None = None
+    tp_size: int = 1
+    ep_size: int = 1
+    dtype: str | None = None
+    batches: Sequence[int] = BATCHES
+    budget: float | None = None
+    out: str | None = None
+
+
+def _launches(engine: str, wishes: Wishes) -> list[list[str]]:
+    """A launch that serves the model as an engine's tuner would take it: on Triton, where a flag asks for that."""
+    model, ranks = str(wishes.model), str(max(wishes.tp_size, wishes.ep_size))
+    if engine == "vllm":
+        plain = ["vllm", "serve", model, "--tensor-parallel-size", ranks] + ["--enable-expert-parallel"] * (
+            wishes.ep_size > 1
+        )
+        return [[*plain, "--moe-backend", "triton"], plain]
+    plain = ["sglang", "serve", "--model-path", model, "--tp-size", ranks, "--ep-size", str(wishes.ep_size)]
+    return [[*plain, "--moe-runner-backend", "triton"], plain]
+
+
+def _subject(wishes: Wishes, options: Options, python: str) -> tuple[EngineCode, Shape, Rehearsed | None]:
+    """The engine, the layer, and the launch if there is one."""
+    # The rehearsed host may have more cards than this one, and --engine may be timed in another's interpreter.
+    ranks = max(8, wishes.tp_size, wishes.ep_size)
+    installed = not options.engine or (bool(options.python) and options.engine.isidentifier())
+    chosen = {"engine": None, "python": python} if installed else {"python": None}
+    rehearsing = replace(options, gpu=None, gpus=options.gpus or ranks, **chosen)
+    if wishes.launch:
+        rehearsed = Rehearsed(wishes.launch, rehearsing)
+        return rehearsed.engine(), rehearsed.target().shape, rehearsed
+    source = sources.find(options.engine, python if installed else None, options.progress)
+    engine = engine_code.locate(source.name, source.version, source.root)
+    if wishes.shape:
+        return engine, shapes.parse(wishes.shape, wishes.dtype), None
+    for launch in _launches(engine.name, wishes):
+        if (rehearsed := Rehearsed(launch, rehearsing)).layers():
+            break
+    return engine, shapes.typed(rehearsed.target().shape, wishes.dtype or "auto"), None
+
+
+def _search(kernel: Kernel, target: Target, batches: Sequence[int]) -> Search:
+    def seeds(batch: int) -> list[Tile]:
+        current = target.current(batch)
+        own = filter(None, map(Tile.of, (current.up, current.down))) if target.loaded else ()
+        return list(filter(None, map(kernel.repaired, [*SEEDS, *own])))
+
+    def is_worthwhile(tile: Tile) -> bool:
+        # A launcher that cuts BLOCK_SIZE_K down to the block would only give the same kernel again.
+        repeated = kernel.scaled_block and tile.k > max(64, min(kernel.scaled_block))
+        return not kernel.objection(tile) and not repeated
+
+    return Search({batch: seeds(batch) for batch in batches}, target.separate_down, is_worthwhile)
+
+
+def completed(kernel: Kernel, before: Target, tuned: Entries, without_triton: int = 0) -> Entries:
+    """The engine takes the nearest entry for any batch size, so the sizes that were not tuned get today's entries."""
+    try:
+        keys = {*BATCHES, *(files.read(before.loaded) if before.loaded else ())}
+    except InputError:
+        keys = set(BATCHES)
+    entries: Entries = {}
+    for batch in keys | ({without_triton} if without_triton else set()):
+        current = before.current(batch)
+        tiles = [Tile.of(current.up), Tile.of(current.down)]
+        if not current.error and not any(tile and (kernel.flaw(tile) or not kernel.fits(tile)) for tile in tiles):
+            entries[batch] = kernel.spelt(current.up), kernel.spelt(current.down)
+        elif tiles[0] and (mended := kernel.repaired(tiles[0])):
+            entries[batch] = (kernel.spelt(mended.config()),) * 2
+    entries |= tuned
+    if without_triton and (above := [batch for batch in entries if batch > without_triton]):
+        entries[without_triton + 1] = entries[min(above)]  # so that the CUDA kernel never gets a Triton tile
+    return entries
+
+
+def with_floors(bench: Bench, timings: dict[int, Timing]) -> tuple[Timing, ...]:
+    rates = bench.cards.gpu.gigabytes_per_second, bench.teraflops
+    return tuple(
+        msgspec.structs.replace(each, floor_us=round(shapes.floor_us(bench.shape, batch, *rates), 2))
+        for batch, each in sorted(timings.items())
+    )
+
+
+def _finals(bench: Bench, kernel: Kernel, search: Search, target: Target, fuses_sum: bool) -> Finals:
+    finals = Finals(bench, kernel)
+    sampled = {*search.batches[::5], search.batches[-1]} if fuses_sum else set()
+
+    def settle(batch: int) -> Errand:
+        rivals = yield from finals.shortlist(batch, finalists(search, batch))
+        yield from finals.decide(batch, target.current(batch), rivals)
+        yield from finals.fuse_sum(batch) if batch in sampled else ()
+
+    bench.run(map(settle, sorted(search.batches, key=lambda batch: batch not in sampled)))
+    return finals
+
+
+def _warm_up(bench: Bench, kernel: Kernel, target: Target, batches: Sequence[int]) -> None:
+    """Today's entries are needed only in the finals, which should not have to wait for the compiler."""
+    for batch in batches:
+        if not (current := target.current(batch)).error:
+            steps = [{"gemm": gemm, "config": kernel.spelt(getattr(current, gemm))} for gemm in ("up", "down")]
+            bench.send(bench.request(batch, [steps], careful=False, launches=1, rounds=1))
+
+
+def _notes(facts: Message, rehearsed: Rehearsed | None, skipped: list[int]) -> list[str]:
+    notes = rehearsed.other_layers() if rehearsed else []
+    served: str = (rehearsed and rehearsed.scene.environment.packages.get("triton")) or facts["triton"]
+    if served.partition("+")[0] != facts["triton"].partition("+")[0]:
+        notes.append(
+            f"Timed with Triton {facts['triton']}, but the engine pins {served}, which may favour other tiles."
+        )
+    if skipped:
+        notes.append(f"Up to {facts['without_triton']} tokens the engine runs a CUDA kernel, so those entries stay.")
+    return notes
+
+
+def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: float) -> Tuning:
+    progress = options.progress
+    engine, shape, rehearsed = _subject(wishes, options, python)
+    destination = Destination(engine, wishes.out, rehearsed.variables if rehearsed else dict(os.environ))
+    progress(f"Loading the kernel of {engine.name} {engine.version}")
+    facts = bench.load(engine, shape, max(wishes.batches))
+
+    def look_up(variables: dict[str, str]) -> Target:
+        return Target.looked_up(shape, bench.ask({"variables": variables}))
+
+    target = rehearsed.target() if rehearsed else look_up({})
+    kernel = Kernel.of(bench.cards.gpu, engine.name, shape, target.swaps_operands)
+    batches = sorted({batch for batch in wishes.batches if batch > facts["without_triton"]})
+    if not batches:
+        raise InputError(
+            f"Up to {facts['without_triton']} tokens this layer runs no Triton kernel. Give larger batch sizes."
+        )
+    notes = [*bench.cards.warnings, *_notes(facts, rehearsed, sorted({*wishes.batches} - {*batches}))]
+    key = cache.digest(engine.launcher_file.read_bytes(), shape, kernel.gpu.name, facts["triton"])
+    search = _search(kernel, target, batches)
+    with Record(cache.folder("sweeps") / f"{engine.name}-E{shape.experts}-N{shape.width}-{key}.csv") as record:
+        for trial, microseconds in record.earlier.items():
+            search.note(trial, microseconds)
+        notes += [f"Resumed with {len(record.earlier)} timings of a run that was stopped."] * bool(record.earlier)
+        progress("Compiling and timing")
+        _warm_up(bench, kernel, target, batches)
+        measured = Measured(bench, kernel, record)
+        if not explore(search, measured, progress, began + _SEARCH_SHARE * (wishes.budget or inf)):
+            bench.cancel()
+            notes.append("The time budget ended the search early.")
+        progress("Timing the finalists again")
+        finals = _finals(bench, kernel, search, target, facts["fuses_sum"])
+        failures = [Failure(tile.config(), why) for tile, why in measured.failures.items()] + finals.failures
+        record.finish()
+    if not finals.entries:
+        raise InputError(
+            f"No config ran on this card: {failures[0].reason if failures else 'none fits'}. --debug shows more."
+        )
+
+    progress("Checking that the engine loads the file")
+    # Entries that an earlier run left in this folder outlive a run on fewer batch sizes.
+    earlier = look_up(destination.exported) if destination.path(target).exists() else target
+    entries = completed(kernel, earlier if earlier.loaded else target, finals.entries, facts["without_triton"])
+    installed = (
+        destination.write(target, entries, "rehearsal", lambda: rehearsed.again(destination.exported, target.file))
+        if rehearsed
+        else destination.write(target, entries, "look-up", lambda: look_up(destination.exported))
+    )
+    tuned = dict(sorted(finals.entries.items()))
+    return Tuning(
+        engine=engine.name,
+        version=engine.version,
+        gpu=kernel.gpu.name,
+        triton=facts["triton"],
+        shape=shape,
+        record=str(record.path),
+        tried=len(search.tried),
+        seconds=round(time.monotonic() - began, 1),
+        configs={batch: up for batch, (up, _) in tuned.items()},
+        down_configs={batch: down for batch, (_, down) in tuned.items()} if target.separate_down else msgspec.UNSET,
+        timings=with_floors(bench, finals.timings),
+        sum_fusion=tuple(each for _, each in sorted(finals.fusions.items())),
+        failures=tuple({str(each): each for each in failures}.values()),
+        memory=Memory(bench.peak_memory, facts["weights"], facts["activations"]),
+        installed=installed,
+        notes=tuple(notes),
+    )
+
+
+def tune(wishes: Wishes, options: Options) -> Tuning:
+    began = time.monotonic()
+    variables = command.parse(wishes.launch).variables if wishes.launch else {}
+    if wishes.shape:
+        shapes.parse(wishes.shape, wishes.dtype)
+    found = cards.find(variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")))
+    if found is None:
+        raise InputError(f"Tuning needs the card, and there is no NVIDIA GPU here. {_BORROW}")
+    if options.gpu and catalogue.find(options.gpu).name != found.gpu.name:
+        raise InputError(f"Tuning needs the card, and this host has {found.gpu.name}, not {options.gpu}. {_BORROW}")
+    for warning in found.warnings:
+        options.progress(warning.removesuffix("."))
+    if (python := benches.interpreter(options.python)) is None:
+        raise InputError("Tuning needs torch and Triton. Name the interpreter that you serve with: --python PATH.")
+    with benches.started(python, found, variables, options.debug) as bench:
+        return _tune(bench, wishes, options, python, began)

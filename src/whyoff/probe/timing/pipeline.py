@@ -1,0 +1,118 @@
+"""Compiles each request's kernels on all cores, and passes it to its card once they are in Triton's cache."""
+
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .workers import Worker
+
+Message = dict[str, Any]
+Key = str
+_STARTING, _TIMING, _FIRST_COMPILES, _COMPILING = 300, 30, 120, 10
+"""Seconds. After the first compilations, one may also take ten times their median, whichever is more."""
+
+
+class Stopped(Exception):
+    """No tile is to blame, so nothing can be timed."""
+
+
+@dataclass(eq=False)
+class _Job:
+    request: Message
+    keys: list[list[Key]]
+    """For each candidate, the kernels that it launches."""
+    sent: list[int]
+
+
+class Pipeline:
+    def __init__(
+        self,
+        compilers: list[Worker],
+        timers: list[Worker],
+        name: Callable[[Message, int], Key],
+        reply: Callable[[Message], None],
+    ) -> None:
+        """`name` gives a step at a batch size the key of its kernel, and raises if it has none."""
+        self.compilers, self.timers, self.name, self.reply = compilers, timers, name, reply
+        self.faults: dict[Key, str | None] = {}
+        """Each kernel that has been compiled, with what is wrong with it."""
+        self.to_compile: deque[tuple[Key, Message]] = deque()
+        self.waiting: dict[Key, list[_Job]] = {}
+        self.to_time: list[deque[_Job]] = [deque() for _ in timers]
+        self.compile_seconds: list[float] = []
+
+    def submit(self, request: Message) -> None:
+        job = _Job(request, [], [])
+        for steps in request["candidates"]:
+            job.keys.append([])
+            for step in steps:
+                try:
+                    key = self.name(step, request["batch"])
+                except Exception as error:
+                    self.faults[key := f"refused: {error}"] = str(error)
+                if key not in self.faults and key not in self.waiting:
+                    self.waiting[key] = []
+                    self.to_compile.append((key, {"step": step, "batch": request["batch"]}))
+                job.keys[-1].append(key)
+        self._advance(job)
+
+    def cancel(self) -> None:
+        for key, _ in self.to_compile:
+            del self.waiting[key]
+        self.to_compile.clear()
+        self.waiting = {key: [] for key in self.waiting}
+        self.to_time = [deque() for _ in self.timers]
+
+    def _advance(self, job: _Job) -> None:
+        missing = next((key for keys in job.keys for key in keys if key not in self.faults), None)
+        (self.to_time[job.request["card"]] if missing is None else self.waiting[missing]).append(job)
+
+    def _fault(self, keys: list[Key]) -> str | None:
+        return next(filter(None, map(self.faults.get, keys)), None)
+
+    def _answer(self, job: _Job, answer: Message, lost: str | None = None) -> None:
+        timed = dict(zip(job.sent, answer.get("results", ()), strict=False))
+        results = [timed.get(index) or {"failed": self._fault(keys) or lost} for index, keys in enumerate(job.keys)]
+        self.reply(answer | {"id": job.request["id"], "results": results, "lost": lost is not None})
+
+    def _compile(self, worker: Worker, patience: float) -> None:
+        began = worker.began
+        event, key, fault = worker.poll(patience if worker.is_ready else _STARTING)
+        if event == "lost" and key is None:
+            raise Stopped(fault)
+        if key is not None:
+            self.compile_seconds.append(time.monotonic() - began)
+            self.faults[key] = f"compiling failed: {fault}" if event == "lost" else fault
+            for job in self.waiting.pop(key):
+                self._advance(job)
+        if worker.is_idle and self.to_compile:
+            worker.give(*self.to_compile.popleft())
+
+    def _time(self, worker: Worker, queue: deque[_Job]) -> None:
+        event, job, content = worker.poll(_TIMING if worker.is_ready else _STARTING)
+        if event == "lost" and job is None:
+            raise Stopped(content)
+        if event == "done":
+            self._answer(job, content)
+        elif event == "lost":
+            if len(suspects := {key for index in job.sent for key in job.keys[index]}) == 1:
+                self.faults[suspects.pop()] = content  # or it would do the same at every batch size
+            self._answer(job, {}, content)
+        while worker.is_idle and queue:
+            job = queue.popleft()
+            job.sent = [index for index, keys in enumerate(job.keys) if not self._fault(keys)]
+            if job.sent:
+                worker.give(job, job.request | {"candidates": [job.request["candidates"][each] for each in job.sent]})
+            else:
+                self._answer(job, {})
+
+    def turn(self) -> None:
+        recent = self.compile_seconds[:64]
+        patience = max(_COMPILING, 10 * statistics.median(recent)) if recent[3:] else _FIRST_COMPILES
+        for worker in self.compilers:
+            self._compile(worker, patience)
+        for worker, queue in zip(self.timers, self.to_time, strict=True):
+            self._time(worker, queue)

@@ -1,0 +1,114 @@
+"""The search, on recorded sweeps. No GPU and no engine."""
+
+import functools
+import json
+import random
+from math import inf
+
+import jsonschema
+import pytest
+from conftest import CASES, whyoff
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whyoff.errors import InputError
+from whyoff.kernels import sweep
+from whyoff.kernels.exploring import Replayed, explore
+from whyoff.kernels.replay import replay
+from whyoff.kernels.search import MOST_TILES, SEEDS, Search, Trial
+from whyoff.kernels.tile import BATCHES, KEYS, Tile
+
+SWEEPS = [CASES / f"tuning/sweep-E256-N256-{kind}.csv" for kind in ("bf16", "fp8-block")]
+HEADER = ",".join([*KEYS, "batch", "status", "up_us", "down_us"])
+timings = functools.cache(sweep.read)
+
+
+@functools.cache
+def exhaustive(path, separate):
+    """By batch size, the least time of the layer. Separate tiles must share BLOCK_SIZE_M."""
+    least = {}
+    for (batch, gemm, tile), time in timings(path).items():
+        key = batch, tile.m if separate else tile
+        least.setdefault(key, {"up": inf, "down": inf})
+        least[key][gemm] = min(least[key][gemm], time)
+    return {batch: min(sum(each.values()) for key, each in least.items() if key[0] == batch) for batch in BATCHES}
+
+
+def worst_gap(path, pairs, separate):
+    times, best = timings(path), exhaustive(path, separate)
+    assert list(pairs) == list(BATCHES) and all(up.m == down.m for up, down in pairs.values())
+    return max(
+        (times[batch, "up", up] + times[batch, "down", down]) / best[batch] - 1 for batch, (up, down) in pairs.items()
+    )
+
+
+@pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(("engine", "within"), [("sglang", 0.01), ("vllm", 0.02)])
+def test_every_batch_size_comes_close_to_the_exhaustive_best(path, engine, within):
+    done = whyoff("tune", "--replay", path, "--engine", engine, "--format", "json")
+    result = json.loads(done.stdout)
+    jsonschema.validate(result, json.loads(whyoff("schema", "tune").stdout))
+    downs = result.get("down_configs", result["configs"])
+    pairs = {int(batch): (Tile.of(up), Tile.of(downs[batch])) for batch, up in result["configs"].items()}
+    assert (done.returncode, "down_configs" in result) == (0, engine == "sglang")
+    assert result["tried"] <= MOST_TILES
+    assert worst_gap(path, pairs, engine == "sglang") <= within
+
+
+@pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
+def test_noise_in_the_timings_does_not_strand_the_climb(path):
+    noise = random.Random(1)
+    noisy = {trial: time * noise.gauss(1, 0.003) for trial, time in timings(path).items()}
+    tiles = {trial.tile for trial, time in noisy.items() if time < inf}
+    search = Search(dict.fromkeys(BATCHES, list(SEEDS)), True, tiles.__contains__)
+    explore(search, Replayed(noisy), lambda _: None)
+    assert worst_gap(path, {batch: search.best(batch) for batch in BATCHES}, True) <= 0.02
+
+
+def test_a_sweep_gives_the_same_answer_however_it_was_saved(tmp_path):
+    lines = [line for line in SWEEPS[0].read_text().splitlines() if ",16,ok," in line or "batch" in line]
+    (tmp_path / "plain.csv").write_text("\n".join(lines))
+    spaced = [line.replace(",", ", ") for line in (lines[0], "", *reversed(lines[1:]), ",,,")]
+    (tmp_path / "saved.csv").write_bytes("\r\n".join(spaced).encode("utf-8-sig"))
+    plain, saved = (replay(str(tmp_path / name), None, None, None, None) for name in ("plain.csv", "saved.csv"))
+    assert (plain.configs, plain.down_configs) == (saved.configs, saved.down_configs) and list(plain.configs) == [16]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "lacks BLOCK_SIZE_M"),
+        (HEADER, "no usable config"),
+        (f"{HEADER}\n16,32,64,1,4,3,1,ok,fast,7", "line 2: up_us is 'fast'"),
+        (f"{HEADER}\n16,32,64,1,4,3,1,ok,20,7\n16,32,64,1,4,3,1,ok,20,36,7,16", "line 3: it has more cells"),
+        (f"{HEADER},format\n16,32,64,1,4,3,1,ok,20,7,2", "needs a newer whyoff"),
+    ],
+)
+def test_a_bad_sweep_names_its_fault(tmp_path, content, words):
+    (tmp_path / "sweep.csv").write_text(content)
+    done = whyoff("tune", "--replay", tmp_path / "sweep.csv")
+    assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
+
+
+@given(st.lists(st.lists(st.sampled_from(["16", "1", "0", "", "ok", "nan", "-3", "1e999", '"', "2.5"]), max_size=12)))
+def test_any_rows_are_timings_or_an_input_error(rows):
+    try:
+        found = sweep.parse("\n".join([HEADER, *map(",".join, rows)]).encode(), "sweep.csv")
+    except InputError as error:
+        assert str(error).startswith("sweep.csv, line ")
+    else:
+        assert all(time > 0 for time in found.values())
+
+
+def test_a_record_that_was_cut_off_keeps_its_whole_rows(tmp_path):
+    first, second = Trial(1, "up", SEEDS[0]), Trial(1, "down", SEEDS[0])
+    with sweep.Record(tmp_path / "run.csv") as record:
+        record.add(first, {"uniform": 20.5})
+        record.file.write("16,32,128,1,4,4,1,ok,,7")
+        with pytest.raises(InputError, match="Another whyoff is tuning"):
+            sweep.Record(tmp_path / "run.csv")
+    with sweep.Record(tmp_path / "run.csv") as record:
+        assert record.earlier == {first: 20.5}
+        record.add(second, {"uniform": 7.25})
+        record.finish()
+    assert sweep.read(tmp_path / "run.csv") == {first: 20.5, second: 7.25}
