@@ -60,7 +60,7 @@ def test_noise_in_the_timings_does_not_strand_the_climb(path):
     noise = random.Random(1)
     noisy = {trial: time * noise.gauss(1, 0.003) for trial, time in timings(path).items()}
     tiles = {trial.tile for trial, time in noisy.items() if time < inf}
-    search = Search(dict.fromkeys(BATCHES, list(SEEDS)), True, tiles.__contains__)
+    search = Search({batch: list(SEEDS) for batch in BATCHES}, True, tiles.__contains__)
     explore(search, Replayed(noisy), lambda _: None)
     assert worst_gap(path, {batch: search.best(batch) for batch in BATCHES}, True) <= 0.02
 
