@@ -1,6 +1,6 @@
 """Times `whyoff logs` on long logs of several kinds, each beside a bare Python loop over the same file's lines.
 
-python benchmarks/logs_speed.py [MEGABYTES]    # 1000 unless given. Times are CPU seconds of one process.
+python benchmarks/logs_speed.py [MEGABYTES [KIND]]    # 1000 MB of each kind. Times are CPU seconds of one process.
 """
 
 import json
@@ -84,11 +84,13 @@ def measure(*command):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
-def main(megabytes="1000"):
+def main(megabytes="1000", kind=""):
     print(f"{'log':<30}{'whyoff MB/s':>12}{'peak MB':>9}{'bare loop MB/s':>16}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "server.log")
         for name, (head, line) in KINDS.items():
+            if kind not in name:
+                continue
             if not (writer := os.fork()):  # or the block would count towards the next child's peak
                 write(path, head, line, int(megabytes) * 1e6)
                 os._exit(0)

@@ -37,7 +37,7 @@ def loads():
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             layers()
-        return graph.replay
+        return lambda inputs=(tokens, up, down): graph.replay()  # a graph does not keep its inputs alive
 
     def repeated(step, times):
         def run():

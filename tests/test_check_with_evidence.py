@@ -1,6 +1,7 @@
 """`check --log` and `check --power`, on real wheels."""
 
 import json
+import os
 import shlex
 
 import click
@@ -92,7 +93,10 @@ def test_the_log_names_the_card_and_the_rehearsal_adds_what_is_never_logged():
     answer = json.loads(whyoff(*words, "--format", "json").stdout)
     marks = {each["feature"]: each["evidence"] for each in answer["findings"]}
     assert (marks["allreduce-fusion"], marks["custom-allreduce"], marks["moe-config"]) == ("predicted", "both", "both")
-    assert (answer["subject"]["gpu_label"], answer["disagreements"]) == ("RTX PRO 6000", [])
+    assert answer["subject"]["gpu_label"] == "RTX PRO 6000"
+    differs, dense = answer["disagreements"]  # the log's model has other shapes than this one
+    assert (differs["name"], dense["name"]) == ("moe-config", "dense-config")
+    assert ("N=512," in differs["predicted"], "N=384," in differs["observed"]) == (True, True)
     assert answer["power"]["gpus"][0]["verdict"] == "underfed"
     text = whyoff(*words).stdout
     assert text.index("UNDERFED") < text.index("do not say which finding") < text.index("TUNE")
@@ -106,25 +110,58 @@ def test_a_refusal_that_the_log_outlives_is_a_disagreement(tmp_path):
     assert [each.name for each in report.disagreements] == ["launch"]
 
 
-def test_vllms_arguments_are_the_users_own():
-    logged = {
+@pytest.mark.engine
+def test_vllms_launch_has_only_what_was_given_and_its_config_line_is_compared():
+    given = {
         "model_tag": "/m",
         "model": "/m",
-        "enforce_eager": True,
+        "tokenizer": "/m",
+        "chat_template": "/no/such.jinja",
+        "flag_of_a_plugin": 1,
         "enable_prefix_caching": False,
         "served_model_name": ["a", "b"],
-        "speculative_config": {"method": "mtp", "model": "/m", "revision": None},
+        "compilation_config": {"mode": None, "backend": "inductor", "custom_ops": [], "cudagraph_mode": "MODE"},
     }
-    assert logged_launch.first_words("vllm", logged, "/m", "here") == [
-        *["vllm", "serve", "here", "--enforce-eager", "--no-enable-prefix-caching", "--served-model-name", "a", "b"],
-        *["--speculative-config", '{"method":"mtp","model":"here"}'],
+    messages = [
+        "vLLM API server version 0.16.0",
+        f"non-default args: {given}".replace("'MODE'", "<CUDAGraphMode.PIECEWISE: 1>"),
+        "Initializing a V1 LLM engine (v0.16.0) with config: model='/m', enforce_eager=True, "
+        "enable_prefix_caching=False, compilation_config={'cudagraph_mode': <CUDAGraphMode.PIECEWISE: 1>}",
+        "SymmMemCommunicator: Device capability 8.9 not supported, communicator is not available.",
     ]
+    done = whyoff(
+        *["check", "--log", "-", "--log-model", model("vllm-llama-3.1-8b"), "--gpu", "h100", "--vs", "none"],
+        *["--format", "json"],
+        input="".join(f"INFO 03-02 15:00:00 [utils.py:1] {each}\n" for each in messages),
+    )
+    answer = json.loads(done.stdout)
+    assert shlex.split(answer["launch"]["command"])[3:] == [
+        *["--no-enable-prefix-caching", "--served-model-name", "a", "b"],
+        *["--compilation-config", '{"cudagraph_mode":"PIECEWISE"}'],
+    ]
+    assert [answer["features"][name]["state"] for name in ("decode-cuda-graphs", "prefix-cache")] == ["off", "off"]
+    assert [(each["name"], each["log_line"]) for each in answer["disagreements"]] == [("model_config.enforce_eager", 3)]
+    assert "another card (8.9)" in str(answer["assumptions"])
+    assert "--chat-template --flag-of-a-plugin" in str(answer["assumptions"])
+
+
+def test_a_draft_that_is_the_served_model_follows_it():
+    logged = {"model": "/m", "speculative_config": {"method": "mtp", "model": "/m", "revision": None}}
+    words = logged_launch.first_words("vllm", logged, "/m", "here")
+    assert words == ["vllm", "serve", "here", "--speculative-config", '{"method":"mtp","model":"here"}']
 
 
 @pytest.mark.parametrize(
     ("content", "said"),
-    [(READY, "no arguments line"), ("server_args=ServerArgs(model_path='/no/such/model')", "--log-model")],
+    [
+        (READY, "no arguments line"),
+        ("server_args=ServerArgs(model_path='/no/such/model')", "--log-model"),
+        ("server_args=ServerArgs(model_path='~/no/such/model')", "--log-model"),
+        ("server_args=ServerArgs(model_path='/hub/models--no-one--no-model/snapshots/6a9e/')", "no-one/no-model"),
+    ],
 )
 def test_what_a_log_lacks_is_named(content, said):
-    done = whyoff("check", "--log", "-", "--gpu", "h100", input=f"{STAMP} {content}\n")
+    done = whyoff(
+        "check", "--log", "-", "--gpu", "h100", input=f"{STAMP} {content}\n", env=os.environ | {"HF_HUB_OFFLINE": "1"}
+    )
     assert (done.returncode, said in done.stderr) == (2, True)

@@ -258,6 +258,18 @@ def test_the_root_error_and_readiness_are_found_behind_any_prefix(prefix):
     assert read(prefix + line for line in [ARGUMENTS, "a client says ValueError: x"]).state == "starting"
 
 
+def test_waiting_for_the_engine_is_a_stall_only_without_progress():
+    waits = "DEBUG 03-02 15:{:02}:00 [utils.py:1] Waiting for 1 local, 0 remote core engine proc(s) to start."
+    bar = "Loading safetensors checkpoint shards:  50% Completed | 2/4 [00:00<00:00,  2.85it/s]"
+    assert read([V_ARGUMENTS, waits.format(1), waits.format(9)]).problem.kind == "stall"
+    assert read([V_ARGUMENTS, waits.format(1), bar, waits.format(9)]).problem is None
+
+
+def test_a_crash_before_any_stage_is_placed_only_by_its_frames():
+    assert read(traceback("ValueError: x", "sglang/srt/server_args.py")).problem.stage == "arguments"
+    assert read([HIT, *traceback(OOM)[1:]]).problem.stage is None
+
+
 def test_sglangs_prefix_may_lack_the_date():
     report = read(line.replace("2026-03-04 ", "") for line in [ARGUMENTS, READY])
     assert (report.state, report.model, report.timeline[0].seconds) == ("ready", "m", 60)
@@ -297,6 +309,7 @@ def test_ranks_that_write_at_once_and_copies_that_ray_holds_back_are_counted():
         ("Gemma has odd heads. FA4 is unavailable for it.", ("attention-backend", False)),
         ("No tuning config found for shape (1, 2), using block_size=64", (None, False)),
         ("Skipping the frob kernel's warmup.", None),
+        ("--frob is not supported by the V1 Engine. Falling back to V0.", (None, False)),
         ("The frob kernel needs SM100; falling back to Triton.", (None, False)),
         ("Running the frob path, which may be much slower.", (None, False)),
         ("Frob mode is set to 'none' when prefix caching is enabled", None),

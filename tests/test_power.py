@@ -54,6 +54,11 @@ def test_other_forms_of_dmon(name):
     assert (report.source, report.gpus[0].samples, report.gpus[0].typical.memory_mhz) == ("dmon", 2, 3201)
 
 
+def test_cards_without_an_index_are_told_apart_by_name():
+    found = cards("name, utilization.gpu, utilization.memory", *["A, 100, 95", "B, 0, 0"] * 2)
+    assert [(each.index, each.verdict) for each in found] == [("0", "memory-bound"), ("1", "idle")]
+
+
 @given(order=st.permutations(range(8)), units=st.booleans(), delimiter=st.sampled_from([", ", ",", ";", "\t"]))
 def test_column_order_units_and_delimiter_do_not_matter(order, units, delimiter):
     path = POWER / "query_moe_b1_default.txt"

@@ -9,7 +9,7 @@ from whyoff.logs.lines import Event, Line, Lines
 from whyoff.logs.meanings import Meaning
 from whyoff.logs.search import Search
 from whyoff.logs.start import MOST_DISTINCT, Start
-from whyoff.logs.trouble import seconds_between
+from whyoff.logs.trouble import seconds_between, while_resolving
 
 _OPENINGS = ("version", "arguments", "config")
 """In the order in which a start logs them."""
@@ -17,7 +17,6 @@ _NOTES = frozenset(("fallback", "warning", "other", "bar"))
 _IGNORED = frozenset(("request", "http", "library"))
 _ENDINGS = ("fatal", "hang", "stop", "exit", "ready", "listening")
 _PREAMBLE_SECONDS = 30
-_WHILE_RESOLVING = re.compile(r"/(server_args|arg_utils|argparse)\.py|/arg_groups/")
 _EXTRA_FRONT_END = re.compile(rb"\(ApiServer_\d|\"ApiServer_\d")
 
 
@@ -132,7 +131,7 @@ class Reader:
         if kind in ("usage", "error") and start.openings and (start.ready or start.trouble.is_certain()):
             # A start that fails on its arguments never logs them.
             frames = start.trouble.frames if start.trouble.is_certain() else ()
-            return kind == "usage" or any(_WHILE_RESOLVING.search(each.message().text) for each in frames)
+            return kind == "usage" or while_resolving(frames)
         # Below the INFO level, or with its first lines lost, a start shows only by going through the stages again.
         restarts = meaning.stage in ("distributed", "weights") and meaning.kind != "bar"
         return restarts and start.ready and start.trouble.is_certain()

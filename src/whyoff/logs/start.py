@@ -70,8 +70,8 @@ class Start:
     def fields(self, opening: str = "arguments") -> dict[str, str]:
         return arguments.fields(self.openings[opening].message().text) if opening in self.openings else {}
 
-    def arguments(self) -> dict[str, Any]:
-        return {name: arguments.value(name, text) for name, text in self.fields().items()}
+    def arguments(self, opening: str = "arguments") -> dict[str, Any]:
+        return {name: arguments.value(name, text) for name, text in self.fields(opening).items()}
 
     def version(self) -> str | None:
         texts = [self.openings[kind].message().text[:200] for kind in ("version", "config") if kind in self.openings]
@@ -91,8 +91,9 @@ class Start:
 
     def problem(self) -> Problem | None:
         if self.state() == "crashed":
-            return self.trouble.crash(self.stage() or "arguments")
-        return self.trouble.stall(self.stage(), self.last.message().time if self.last else "")
+            return self.trouble.crash(self.stage())
+        last = self.last if self.last and self.last.line >= self.trouble.alive_at else None  # a bar carries no time
+        return self.trouble.stall(self.stage(), last.message().time if last else "")
 
     def summary(self) -> EarlierStart:
         return EarlierStart(self.line, self.state(), self.stage(), self.problem())

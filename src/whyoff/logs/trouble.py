@@ -2,18 +2,20 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from whyoff.findings.logs import Problem
 from whyoff.logs.lines import Event
-from whyoff.logs.meanings import has
+from whyoff.logs.meanings import has, meaning
 from whyoff.logs.tallies import shown
 
 _ERRORS_KEPT, _FRAMES_KEPT, _MESSAGES_TO_SURVIVE = 12, 40, 8
 _ERROR_LINES, _FRAME_LINES = 25, 8
 _STALL_SIGNS, _STALL_SECONDS = 3, 180
 _ENGINE_FRAME = re.compile(r'File "[^"]*/((?:sglang|vllm)/[^"]+)", line (\d+)')
+_WHILE_RESOLVING = re.compile(r"/(server_args|arg_utils|argparse)\.py|/arg_groups/")
 _CLEAN_EXIT = re.compile(r"(?:code |status=)(?:0|130|143|15|2/INT)\b")
 
 
@@ -23,6 +25,10 @@ def seconds_between(earlier: str, later: str) -> float | None:
     except ValueError:
         return None
     return (last - first).total_seconds() if last >= first else None
+
+
+def while_resolving(frames: Iterable[Event]) -> bool:
+    return any(_WHILE_RESOLVING.search(each.message().text) for each in frames)
 
 
 @dataclass(slots=True)
@@ -136,6 +142,8 @@ class Trouble:
             root = Error(last_word)
         assert root is not None
         message = root.event.message()
+        if stage is None and (while_resolving(root.frames) or meaning(message).kind == "usage"):
+            stage = "arguments"  # SGLang logs them only once they are resolved
         return Problem("crash", stage, root.event.line, shown(message.text), message.rank or None, root.place())
 
     def stall(self, stage: str | None, last_progress: str) -> Problem | None:

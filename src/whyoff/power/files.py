@@ -96,6 +96,7 @@ def _is_header(line: str) -> bool:
 
 def parse(lines: Iterable[str], name: str) -> tuple[Source, list[Trace]]:
     traces: dict[str, Trace] = {}
+    unindexed: dict[str | None, str] = {}
     table, source, skipped, seen = None, "", 0, 0
     for line in filter(None, (each.strip("\r\n\x00 ") for each in lines)):
         seen += 1
@@ -113,7 +114,7 @@ def parse(lines: Iterable[str], name: str) -> tuple[Source, list[Trace]]:
             if not whole or not (reading := _reading(row)) or (reading == Reading() and "index" not in row):
                 skipped += 1
                 continue
-            index = row.get("index", "0")
+            index = row.get("index") or unindexed.setdefault(row.get("name"), str(len(unindexed)))
             traces.setdefault(index, Trace(index, row.get("name"))).add(reading)
             if len(traces) > _MOST_CARDS:
                 raise InputError(f"{name} has more than {_MOST_CARDS} cards. Is its index column a row number?")
@@ -124,7 +125,7 @@ def parse(lines: Iterable[str], name: str) -> tuple[Source, list[Trace]]:
         raise InputError(f"{name} has a header but no row with numbers under it.")
     for trace in traces.values():
         if "index" not in table.columns:
-            trace.notes.append("There is no index column, so every row is taken as the same card.")
+            trace.notes.append("There is no index column, so all cards of one name are taken as one.")
         if skipped > 1:
             trace.notes.append(f"{skipped} lines did not fit the header and were skipped.")
     return "recording" if source else "dmon" if "gpu" in table.names else "query", list(traces.values())

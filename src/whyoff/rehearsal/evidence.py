@@ -10,7 +10,7 @@ from whyoff.findings.causes import announcement
 from whyoff.findings.logs import Disagreement, LogFinding, LogReport, Origin, Problem
 from whyoff.findings.records import FEATURES, Cause, Finding, Fix, Report, is_off
 
-_UNREHEARSED = Fix("leave", advice="the rehearsal does not show this, so no fix was tried")
+_UNREHEARSED = Fix("leave", advice="it is known from the log alone, so no fix was tried")
 
 
 def _causes(origin: Origin | None, message: str) -> tuple[Cause, ...]:
@@ -23,13 +23,16 @@ def _observed(found: LogFinding) -> Finding:
     summary = is_off(found.feature) if found.feature and found.off else "a fallback is logged"
     if found.feature and not found.off:
         summary = f"{FEATURES[found.feature]}: {summary}"
-    notes = tuple(f"no {name}" for name in found.files) or (found.message,)
+    elif found.feature and found.files:
+        summary = f"no {FEATURES[found.feature]}"
+    notes = found.files or (found.message,)
     causes = () if found.files else _causes(found.origin, found.message)
     return Finding(found.feature, "logged", summary, causes, _UNREHEARSED, False, notes, "observed", found.log_line)
 
 
 def _crash(problem: Problem) -> Finding:
-    summary = f"the server {'crashed' if problem.kind == 'crash' else 'stalled'} in the {problem.stage} stage"
+    summary = f"the server {'crashed' if problem.kind == 'crash' else 'stalled'}"
+    summary += f" in the {problem.stage} stage" if problem.stage else ""
     causes, notes = _causes(problem.origin, problem.message), (problem.message, *filter(None, [problem.place]))
     return Finding(None, "crash", summary, causes, _UNREHEARSED, False, notes, "observed", problem.log_line)
 
@@ -48,7 +51,7 @@ def _witnesses(finding: Finding, log: LogReport) -> list[LogFinding]:
 
 
 def findings(report: Report, log: LogReport) -> tuple[Finding, ...]:
-    """A crash that only the log shows comes first, and its other findings before those that nothing can fix."""
+    """A crash that only the log shows comes first. Its other findings follow those with a fix."""
     marked, told = [], set[LogFinding]()
     for finding in report.findings:
         lines = [each.log_line for each in _witnesses(finding, log)]
@@ -62,7 +65,8 @@ def findings(report: Report, log: LogReport) -> tuple[Finding, ...]:
     foreseen = any(each.kind == "crash" and each.evidence == "both" for each in marked)
     first = [_crash(log.problem)] if log.problem and not foreseen else []
     hopeless = [each for each in marked if each.fix.action == "leave" and each.kind in ("silent", "logged")]
-    return (*first, *(each for each in marked if each not in hopeless), *observed.values(), *hopeless)
+    rest = sorted([*observed.values(), *hopeless], key=lambda each: each.feature is None)
+    return (*first, *(each for each in marked if each not in hopeless), *rest)
 
 
 def _same_backend(logged: str, runs: str) -> bool:
@@ -91,9 +95,19 @@ def _of_features(report: Report, log: LogReport) -> Iterator[Disagreement]:
             yield Disagreement(finding.feature, f'off, logging "{said}"', "no such line", None)
 
 
+def _of_files(report: Report, log: LogReport) -> Iterator[Disagreement]:
+    """A tuned file is named after the card and the layer, so another name means that another launch was rehearsed."""
+    for name, feature in report.features.items():
+        missed = [each for each in log.findings if each.feature == name and each.off and each.files]
+        asked = [each.file for each in report.kernel_configs if each.feature == name]
+        if missed and feature.state in ("off", "n/a") and not any(set(asked) & set(each.files) for each in missed):
+            predicted = f"asks for {next(iter(asked), 'no file')}"
+            yield Disagreement(name, predicted, f"asks for {missed[0].files[0]}", missed[0].log_line)
+
+
 def disagreements(report: Report, log: LogReport, logged: dict[str, Any]) -> tuple[Disagreement, ...]:
     """`logged` has the settings that decide features, as the engine resolved them on the real host."""
-    found = list(_of_features(report, log))
+    found = [*_of_features(report, log), *_of_files(report, log)]
     crash = next((each for each in report.findings if each.kind == "crash"), None)
     stages = {each.stage: each.log_line for each in log.timeline}
     survived = stages.get("serving") or (report.launch.status == "refused" and stages.get("weights"))
@@ -101,5 +115,6 @@ def disagreements(report: Report, log: LogReport, logged: dict[str, Any]) -> tup
         found.insert(0, Disagreement("launch", crash.summary, "it got past that", survived))
     for name, value in logged.items():
         if name in report.settings and value is not None and report.settings[name].value != value:
-            found.append(Disagreement(name, str(report.settings[name].value), str(value), stages.get("arguments")))
+            line = stages.get("engine") or stages.get("arguments")
+            found.append(Disagreement(name, str(report.settings[name].value), str(value), line))
     return tuple(found)

@@ -5,6 +5,7 @@ rehearsal: a flag is taken as the user's only if the engine does not come to the
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +14,8 @@ from whyoff.launch.command import Launch
 from whyoff.rehearsal.result import Option, Rehearsal
 from whyoff.rehearsal.stage import Job, Stage
 
-_MODELS = {"sglang": ("model_path",), "vllm": ("model_tag", "model")}
-_DRAFT = "speculative_draft_model_path"
+_DRAFT, _SPECULATIVE = "speculative_draft_model_path", "speculative_config"
+_PATH = re.compile(r"(~|\.\.?)?/")
 _UNTELLING = re.compile(r"random_seed")
 """Drawn afresh at each start."""
 _ROUNDS, _MOST_FLAGS = 3, 80
@@ -23,17 +24,18 @@ Flags = dict[str, tuple[str, ...]]
 """By setting, its words."""
 
 
-def _filled(value: Any) -> Any:
+def _changed(value: Any, default: Any = None) -> Any:
     """A record is logged with all its fields, of which the user gave only some."""
     if not isinstance(value, dict):
         return value
-    inner = {key: _filled(each) for key, each in value.items() if not key.startswith("_")}
-    return {key: each for key, each in inner.items() if each not in (None, {}, [], "")}
+    usual = default if isinstance(default, dict) else {}
+    inner = {key: _changed(each, usual.get(key)) for key, each in value.items() if not key.startswith("_")}
+    return {key: each for key, each in inner.items() if each not in (None, {}, usual.get(key))}
 
 
 def _with_value(flag: str, value: Any) -> tuple[str, ...]:
     values = value if isinstance(value, list) else [value]
-    words = [each if isinstance(each, str) else json.dumps(_filled(each), separators=(",", ":")) for each in values]
+    words = [each if isinstance(each, str) else json.dumps(_changed(each), separators=(",", ":")) for each in values]
     if len(words) == 1 and words[0].startswith("-"):
         return (f"{flag}={words[0]}",)
     return (flag, *words) if words else ()
@@ -45,20 +47,36 @@ def _renamed(value: Any, old: str, new: str) -> Any:
     return new if value == old else value
 
 
+def is_elsewhere(value: Any) -> bool:
+    """Whether it is a path that this machine does not have."""
+    return isinstance(value, str) and bool(_PATH.match(value)) and not os.path.exists(os.path.expanduser(value))
+
+
 def first_words(engine: str, logged: dict[str, Any], model: str, stand_in: str) -> list[str]:
-    """vLLM's whole launch, or what SGLang's surely holds. `stand_in` is where the logged model is on this machine."""
+    """The part of a launch that names its models. `stand_in` is where the logged model is on this machine."""
     if engine == "sglang":
         draft = logged.get(_DRAFT)
         drafted = ["--speculative-draft-model-path", draft] if isinstance(draft, str) and draft != model else []
         return ["sglang", "serve", "--model-path", stand_in, *drafted]
-    words = ["vllm", "serve", stand_in]
-    for name, value in _renamed(logged, model, stand_in).items():
-        flag = name.replace("_", "-")
-        if name not in _MODELS[engine] and value is not None:
-            words += (
-                [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else _with_value(f"--{flag}", value)
-            )
-    return words
+    speculative = _renamed(logged.get(_SPECULATIVE), model, stand_in)
+    return ["vllm", "serve", stand_in, *(_with_value("--speculative-config", speculative) if speculative else ())]
+
+
+def given_flags(logged: dict[str, Any], model: str, options: dict[str, Option]) -> tuple[list[str], list[str]]:
+    """The rest of vLLM's launch, and the flags left out of it: those that the release lacks or that name a file."""
+    words: list[str] = []
+    left_out = []
+    for name, value in logged.items():
+        flag = "--" + name.replace("_", "-")
+        if name in ("model_tag", "model", _SPECULATIVE) or value in (None, model, [model]):
+            continue
+        if is_elsewhere(value) or (options and flag not in options):
+            left_out.append(flag)
+        elif isinstance(value, bool):
+            words.append(flag if value else f"--no-{flag[2:]}")
+        elif (changed := _changed(value, options[flag].default if options else None)) != {}:
+            words += _with_value(flag, changed)
+    return words, left_out
 
 
 def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -65,7 +65,9 @@ def _evidence(page: Page, report: Report) -> None:
         page.add(f"predicted: {clipped(each.predicted, 200)}", 7, 2)
         page.add(f"observed: {clipped(each.observed, 200)}", 7, 2)
     if report.disagreements:
-        page.add("Trust the log. Check --engine, --gpu, --interconnect and the launch's variables.", 7, dim=True)
+        page.add(
+            "Trust the log. Check --engine, --gpu, --interconnect, the model and the launch's variables.", 7, dim=True
+        )
     page.gap()
 
 
