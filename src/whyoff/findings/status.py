@@ -1,5 +1,6 @@
 """The exit status that a result stands for."""
 
+from whyoff.findings.gates import GateMap
 from whyoff.findings.logs import LogReport
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
@@ -42,3 +43,9 @@ def kernel_status(result: Tuning | Borrowing) -> int:
     if result.installed:
         return NOTHING_TO_DO if result.installed.loads else UNDECIDED
     return NOTHING_TO_DO if result.configs else ACT
+
+
+def gates_status(result: GateMap) -> int:
+    if result.earlier:
+        return ACT if any(each.change == "closed" for each in result.changes) else NOTHING_TO_DO
+    return ACT if result.missing_keys or any(each.loss for each in result.gates) else NOTHING_TO_DO

@@ -1,0 +1,55 @@
+"""`whyoff gates`."""
+
+import click
+
+from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.reading import CUDA, ENGINE_HELP, GPUS, PYTHON, chosen_gpus
+
+RESULT = "whyoff.findings.gates:GateMap"
+
+
+@click.command()
+@click.argument("wanted", metavar="[PATH_OR_WORD]", required=False)
+@click.option("--engine", "engines", multiple=True, metavar="WHAT", help=f"{ENGINE_HELP} Give two to compare them.")
+@PYTHON
+@GPUS
+@click.option("--vs", multiple=True, metavar="NAME", help="The GPUs to compare with. Default: h100 and b200.")
+@CUDA
+@click.option(
+    "--all", "everything", is_flag=True, help="List every condition, also those that cost these GPUs nothing."
+)
+@click.option("--tests", "with_tests", is_flag=True, help="Read tests, benchmarks and examples too.")
+@FORMAT
+@DEBUG
+def gates(
+    wanted: str | None,
+    engines: tuple[str, ...],
+    python: str | None,
+    gpus: tuple[str, ...],
+    vs: tuple[str, ...],
+    cuda: str | None,
+    everything: bool,
+    with_tests: bool,
+    output: str,
+    debug: bool,
+) -> None:
+    """List the conditions that leave a GPU out. The source is read, never run.
+
+    \b
+    whyoff gates allreduce --engine sglang==0.5.10 --gpu rtx-pro-6000
+    whyoff gates --engine sglang==0.5.10 --engine sglang==0.5.16 --gpu sm120
+    """
+    from whyoff.engines import sources
+    from whyoff.findings import status
+    from whyoff.render import text_gates
+    from whyoff.source import gates as analysis
+
+    if engines[2:]:
+        raise click.UsageError("Give --engine once, or twice to compare two versions.")
+    columns = analysis.Columns.of(chosen_gpus(gpus, otherwise=("a100", "l40s", "rtx-pro-6000")), vs)
+    version = analysis.checked_cuda(cuda)
+    with progress_display(plain=debug) as progress:
+        found = [sources.find(each, python, progress) for each in engines or (None,)]
+        result = analysis.gates(found, columns, progress, wanted, version, everything, with_tests)
+    show(result, output, text_gates.render, bool(wanted), everything)
+    click.get_current_context().exit(status.gates_status(result))

@@ -1,0 +1,219 @@
+"""`thing.name`. Plain data on an object can be changed from anywhere, so it counts only if nothing else stores it."""
+
+from typing import Any
+
+from packaging.version import Version
+
+from whyoff.source.evaluator import calls, machine, scopes
+from whyoff.source.evaluator.frame import Frame
+from whyoff.source.evaluator.things import (
+    AnyClass,
+    Bound,
+    Descriptor,
+    External,
+    Function,
+    Instance,
+    Member,
+    Method,
+    Object,
+    Row,
+    Super,
+    Unknown,
+)
+from whyoff.source.evaluator.values import (
+    RAISES,
+    REMEMBERED,
+    UNKNOWN,
+    UNSET,
+    Value,
+    gathered,
+    is_capability,
+    joined,
+    known,
+    lifted,
+    unknown,
+)
+from whyoff.source.index import module_of
+
+_DATA = (str, bytes, tuple, list, dict, set, frozenset, int, float)
+_CONSTRUCTORS = ("__init__", "__post_init__", "__set_name__")
+
+
+def read(value: Value, name: str, frame: Frame) -> Value:
+    if value is UNKNOWN:
+        return value
+    return lifted(lambda thing: find(thing, name, frame) or (RAISES if thing is None else UNKNOWN), value)
+
+
+def find(thing: Any, name: str, frame: Frame) -> Value | None:
+    """None if the thing surely has no such attribute."""
+    if type(thing) is External:
+        return machine.attribute(thing, name, frame.module.world.cuda)
+    if isinstance(thing, scopes.Module):
+        frame.module.world.rests_on[frame.module.path].add(thing.path)
+        return thing.attribute(name)
+    if name in machine.SEEDS and may_be_overridden(thing) and (asking := _asking_subclass(thing.kind, name, frame)):
+        return find(asking.any_class if type(thing) is AnyClass else asking.any_instance, name, frame)
+    if type(thing) is Instance:
+        return _of_instance(thing, name, frame)
+    if isinstance(thing, (scopes.Class, AnyClass)):
+        return _of_class(thing, name, frame)
+    if type(thing) is Super:
+        kind = thing.of if isinstance(thing.of, scopes.Class) else getattr(thing.of, "kind", thing.after)
+        found = kind.member(name, thing.after) if isinstance(kind, scopes.Class) else None
+        return _bound(found, thing.of, frame) if found else UNKNOWN
+    if type(thing) is Row and name in thing.kind.fields:
+        return known(thing[list(thing.kind.fields).index(name)])
+    if type(thing) is Member and name in ("name", "value"):
+        return known(getattr(thing, name))
+    if isinstance(thing, (Row, Member)) and (found := thing.kind.member(name)):
+        return _bound(found, thing, frame)
+    if type(thing) is Version and name in ("major", "minor", "micro", "release", "base_version"):
+        return known(getattr(thing, name))
+    if isinstance(thing, _DATA):
+        return known(Method(thing, name)) if hasattr(thing, name) else None
+    return None if thing is None else REMEMBERED if type(thing) is Unknown and thing.kind == "remembered" else UNKNOWN
+
+
+def _asking_subclass(kind: "scopes.Class", name: str, frame: Frame) -> "scopes.Class | None":
+    """A platform's base class leaves the questions about the card to a subclass: on our premise, the one that asks."""
+
+    def asks(each: "scopes.Class") -> bool:
+        method = _bound(each.member(name) or UNKNOWN, each.any_instance, frame)
+        return is_capability(calls.call(method, [], {}, frame))
+
+    def search() -> "scopes.Class | None":
+        world = kind.module.world
+        for path in sorted(world.files_with(name, rf"def {name}\(", kind.module, most=None) or ()):
+            module = world.module(module_of(path), kind.module)
+            for each, _ in module.definitions() if module else ():
+                if isinstance(each, scopes.Class) and name in each.bindings and kind in each.lineage and asks(each):
+                    return each
+        return None
+
+    if name not in kind.askers and name in kind.names:
+        kind.askers[name] = None
+        kind.askers[name] = None if asks(kind) else search()
+    return kind.askers.get(name)
+
+
+def _bound(member: Value, holder: Any, frame: Frame) -> Value:
+    on_class = isinstance(holder, (scopes.Class, AnyClass))
+
+    def bind(thing: Any) -> Any:
+        if type(thing) is Function and not on_class:
+            return Bound(thing, (known(holder),))
+        if type(thing) is Instance and "__get__" in thing.kind.names:
+            return UNKNOWN
+        if type(thing) is not Descriptor:
+            return thing
+        if thing.kind == "property":
+            return UNKNOWN if on_class else _own(calls.call(thing.function, [known(holder)], {}, frame), holder)
+        if thing.kind == "classmethod":
+            is_any = type(holder) is Instance and holder.arguments is None
+            kind = holder if on_class else holder.kind.any_class if is_any else holder.kind
+            return lifted(lambda function: Bound(function, (known(kind),)), thing.function)
+        return thing.function
+
+    return lifted(bind, member)
+
+
+def may_be_overridden(holder: Any) -> bool:
+    """Whether the holder is `self` or `cls` of a class that has subclasses."""
+    if not (type(holder) is AnyClass or (type(holder) is Instance and holder.arguments is None)):
+        return False
+    name, module = holder.kind.node.name, holder.kind.module
+    return module.world.files_with(name, rf"class \w+\([^)]*\b{name}\b", module) != []
+
+
+def _own(value: Value, holder: Any) -> Value:
+    """What a base class says for all cards alike is a default, for subclasses to replace."""
+    return value if value.follows_gpu or value.is_unknown or not may_be_overridden(holder) else unknown(value.notes)
+
+
+def overridable(result: Value, method: Bound) -> Value:
+    return _own(result, method.arguments[0].only) if method.arguments else result
+
+
+def _is_data(value: Value) -> bool:
+    return any(
+        type(thing) is Member or not isinstance(thing, (Object, Instance, External)) for _, thing in value.options
+    )
+
+
+def _trusted(value: Value, name: str, holder: Any, kind: "scopes.Class", stores: int) -> Value:
+    if value.follows_gpu or value.rests_on("host") or not _is_data(value) or value.is_unknown:
+        return value
+    if isinstance(value.only, (dict, list, set)) and (stores or not value.only):
+        return REMEMBERED if isinstance(value.only, dict) and not value.only else UNKNOWN
+    if not stores and (
+        name.isupper() or name.startswith("_") or type(holder) is not Instance or holder.arguments == ()
+    ):
+        module = kind.module
+        is_constant = not any(f".{name} = " in each.module.file.text for each in kind.lineage)
+    else:
+        module = kind.module
+        found = module.world.files_with(name, rf"\.{name}(: [^=\n]+)? ?[-+|&]?=(?!=)|setattr\([^)]*\b{name}\b", module)
+        is_constant = found is not None and len(found) <= stores
+    is_constant = is_constant and not (type(holder) is Instance and " setattr(" in module.file.text)
+    return _own(value, holder) if is_constant else unknown(value.notes)
+
+
+def _of_class(holder: "scopes.Class | AnyClass", name: str, frame: Frame) -> Value | None:
+    kind = holder.kind if isinstance(holder, AnyClass) else holder
+    if not (found := kind.member(name)):
+        return UNKNOWN
+    if kind.is_enum or not _is_data(found):
+        return _bound(found, holder, frame)
+    return _trusted(found, name, holder, kind, 0)
+
+
+def _field(instance: Instance, name: str) -> Value:
+    """What the constructor of a dataclass or Struct gave a field."""
+    if instance.arguments is None or "__init__" in instance.kind.names or "**" in instance.keywords:
+        return UNKNOWN
+    given = {**dict(zip(instance.kind.fields, instance.arguments, strict=False)), **instance.keywords}
+    return given.get(name) or instance.kind.member(name) or UNKNOWN
+
+
+def _stored(instance: Instance, name: str, storers: list[Function]) -> Value:
+    """Everything that the class's own methods can leave in an attribute."""
+    kind = instance.kind
+    found = [_field(instance, name)] if name in kind.fields else []
+    for method in storers:
+        arguments, keywords = None, {}
+        if method.name == "__set_name__" and instance.named:
+            arguments = tuple(map(known, instance.named))
+        elif method.name == "__init__" and method.owner is next(e for e in kind.lineage if "__init__" in e.bindings):
+            arguments, keywords = instance.arguments, instance.keywords
+        found.append(calls.left_by(method, f"self.{name}", instance, arguments, keywords))
+    value = joined(found)
+    is_constructed = name in kind.fields or any(each.name in _CONSTRUCTORS for each in storers)
+    if not is_constructed and (default := kind.member(name)):
+        value = joined([value, default])
+    options = [each for each in value.options if type(each[1]) is not Unknown or each[1].kind != "unset"]
+    return gathered(options, value.notes) if options else UNKNOWN
+
+
+def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
+    if name in instance.attributes:
+        return instance.attributes[name]
+    kind = instance.kind
+    frame.module.world.rests_on[frame.module.path].add(kind.module.path)
+    if name == "__class__":
+        return known(kind.any_class if instance.arguments is None else kind)
+    storers = [method for each in kind.lineage for method in each.storers.get(name, ())]
+    member = kind.member(name) if name in kind.names and name not in kind.fields else None
+    if member and (not storers or type(member.only) is Descriptor):
+        return _trusted(member, name, instance, kind, 0) if _is_data(member) else _bound(member, instance, frame)
+    if not storers and name not in kind.fields:
+        if fallback := kind.member("__getattr__"):
+            return calls.call(fallback, [known(instance), known(name)], {}, frame)
+        return UNKNOWN
+    if len(storers) > 6:
+        return UNKNOWN
+    found = kind.module.world.once((id(instance), name), lambda: _stored(instance, name, storers), UNSET)
+    if found is not UNSET:
+        is_fixed = kind.is_frozen or [each.name for each in storers] == ["__set_name__"]
+        instance.attributes[name] = found if is_fixed else _trusted(found, name, instance, kind, max(len(storers), 1))
+    return instance.attributes.get(name, UNSET)

@@ -1,0 +1,75 @@
+"""The state of one function, class body or module while it is evaluated."""
+
+import ast
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from whyoff.source.cards import ALL
+from whyoff.source.evaluator.things import Function
+from whyoff.source.evaluator.values import NO_NOTES, Notes, Value
+
+if TYPE_CHECKING:
+    from whyoff.source.evaluator.scopes import Module, Scope
+
+Variables = dict[str, Value]
+"""By name, or by the text of an attribute or item that the function has stored: `self.sm`, `table[key]`."""
+
+
+class Watcher(Protocol):
+    def wants(self, statement: ast.stmt, frame: "Frame") -> bool:
+        """Told of each statement before it runs, on every branch. What it does not want is skipped."""
+
+
+@dataclass(eq=False)
+class Exit:
+    """A way out of a block: for which cards, and with which variables."""
+
+    cards: int
+    variables: Variables
+    error: str = ""
+    """The name of what is raised, or `*` if it could be anything."""
+
+
+@dataclass(eq=False)
+class Frame:
+    module: "Module"
+    variables: Variables = field(default_factory=dict)
+    function: Function | None = None
+    scope: "Scope | None" = None
+    """The module or class whose body is running, and in which names are looked up as of `line`."""
+    line: int = 0
+    closure: "Frame | None" = None
+    watcher: Watcher | None = None
+    outer: int = ALL
+    """The cards that enter the present branch."""
+    live: int = ALL
+    """The cards that have not left it again, had they all entered."""
+    guesses: int = 0
+    """How many calls in a row were followed with unknown arguments."""
+    deciding: Notes = NO_NOTES
+    """What the tests passed so far rest on."""
+    results: list[Value] = field(default_factory=list)
+    returns: list[Exit] = field(default_factory=list)
+    thrown: list[Exit] = field(default_factory=list)
+    breaks: list[Exit] = field(default_factory=list)
+    continues: list[Exit] = field(default_factory=list)
+    stored: dict[str, ast.expr] = field(default_factory=dict)
+    trying: int = 0
+    doubts: int = 0
+    """Counts the things done here that could raise, for all we know."""
+    far_doubts: int = 0
+    """Counts the calls and imports in which such a thing may have been done."""
+    readings: int = 0
+    """Counts the calls that were answered with a fact of the machine."""
+
+    @property
+    def reach(self) -> int:
+        return self.outer & self.live
+
+    def throw(self, cards: int, error: str) -> None:
+        if cards & self.reach:
+            self.thrown.append(Exit(cards & self.reach, dict(self.variables) if self.trying else {}, error))
+
+    def inner(self, variables: Variables) -> "Frame":
+        """For a comprehension."""
+        return Frame(self.module, variables, self.function, closure=self, guesses=self.guesses)

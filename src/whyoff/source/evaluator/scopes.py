@@ -1,0 +1,340 @@
+"""Modules and classes. A name in one is worked out on first use, from just the statements that bind it."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from whyoff.source.evaluator import calls, expressions, flow
+from whyoff.source.evaluator.frame import Frame
+from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
+from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, joined, known, unknown
+from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements
+
+if TYPE_CHECKING:
+    from whyoff.source.evaluator.world import World
+
+END = 1 << 30
+_PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "NamedTuple", "Struct", "Enum", "IntEnum", "StrEnum")
+_CHANGED = r"(?m)^[ \t]+{}(\.(append|extend|add|update|setdefault|insert|pop|clear|remove)\(|\[.*\] [|+]?= )"
+
+
+def targets(node: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(node, (ast.Tuple, ast.List)):
+        for each in node.elts:
+            yield from targets(each)
+    else:
+        yield node.value if isinstance(node, ast.Starred) else node
+
+
+def stored_by(statement: ast.stmt) -> list[ast.expr]:
+    """The names, attributes and items that a statement itself assigns."""
+    found: list[Any] = []
+    if isinstance(statement, (ast.Assign, ast.Delete)):
+        found = statement.targets
+    elif isinstance(statement, (ast.AugAssign, ast.For, ast.AsyncFor)) or (
+        isinstance(statement, ast.AnnAssign) and statement.value
+    ):
+        found = [statement.target]
+    elif isinstance(statement, (ast.With, ast.AsyncWith)):
+        found = [item.optional_vars for item in statement.items if item.optional_vars]
+    return [target for each in found for target in targets(each)]
+
+
+def bound_by(statement: ast.stmt) -> list[str]:
+    """The names that a statement itself binds, or whose list, set or dict it may change."""
+    if isinstance(statement, (*DEFINITIONS, ast.ClassDef)):
+        return [statement.name]
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
+    changed = flow.changed_by(statement)
+    found = [*stored_by(statement), *([changed] if changed else [])]
+    found = [each.value if isinstance(each, ast.Subscript) else each for each in found]
+    return [each.id for each in found if isinstance(each, ast.Name)]
+
+
+class Scope(Object):
+    module: "Module"
+    body: list[ast.stmt]
+    closure: Frame | None = None
+
+    @cached_property
+    def _found(self) -> dict[tuple[str, int], Value | None]:
+        return {}
+
+    @cached_property
+    def bindings(self) -> dict[str, list[ast.stmt]]:
+        """For each name, the outermost statements in which it is bound."""
+        found: dict[str, list[ast.stmt]] = defaultdict(list)
+        for outermost in self.body:
+            for name in {name: 0 for each in statements([outermost]) for name in bound_by(each)}:
+                found[name].append(outermost)
+        return dict(found)
+
+    def frame(self, line: int) -> Frame:
+        return Frame(self.module, scope=self, line=line, closure=self.closure)
+
+    def _stars(self, name: str) -> list[ast.stmt]:
+        """The star imports that bring in a name."""
+        return []
+
+    def own(self, name: str, before: int = END) -> Value | None:
+        """What the body has bound the name to by that line."""
+        binding = [each for each in (*self.bindings.get(name, ()), *self._stars(name)) if each.lineno < before]
+        if not binding:
+            return None
+        key = name, len(binding)
+        if key not in self._found:
+            binding.sort(key=lambda each: each.lineno)
+            cycle = Value(UNKNOWN.options)
+            found = self.module.world.once((self, key), lambda: self._run(name, binding[-1]), cycle)
+            if found is cycle:
+                return UNKNOWN
+            self._found[key] = None if found is UNSET else found
+        return self._found[key]
+
+    def _run(self, name: str, statement: ast.stmt) -> Value:
+        world, frame = self.module.world, self.frame(statement.lineno)
+        frame.variables["*"] = known(name)  # the one name that a star import is to bring
+        spent, world.steps = world.steps, 0
+        try:
+            flow.run([statement], frame)
+        finally:
+            world.steps = spent
+        found = frame.variables.get(name) or self.own(name, statement.lineno)
+        return expressions.forced(found) if found else UNSET
+
+    def definitions(self) -> Iterator[tuple["Scope", Definition]]:
+        """The functions of this scope and of the classes in it."""
+        for statement in statements(self.body):
+            if isinstance(statement, DEFINITIONS):
+                yield self, statement
+            elif isinstance(statement, ast.ClassDef):
+                yield from self.module.class_at(statement, self).definitions()
+
+    def function(self, node: Definition) -> Function:
+        return self.module.function_at(node, self)
+
+
+class Module(Scope):
+    def __init__(self, world: "World", name: str, path: str) -> None:
+        self.world, self.name, self.path, self.module = world, name, path, self
+        self._made: dict[ast.stmt, Any] = {}
+        self._final: dict[str, Value | None] = {}
+        self._starred: dict[str, list[ast.stmt]] = {}
+        self.rows: dict[Definition, list[Any]] = {}
+        """What slices have worked out about each function."""
+
+    @cached_property
+    def file(self) -> File:
+        return (self.path in self.world.index.stamps and self.world.index.file(self.path)) or File(self.path, "")
+
+    @cached_property
+    def body(self) -> list[ast.stmt]:  # type: ignore[override]
+        return self.file.tree.body
+
+    def class_at(self, node: ast.ClassDef, outer: Scope) -> "Class":
+        if node not in self._made:
+            self._made[node] = Class(self, node, outer)
+        found: Class = self._made[node]
+        return found
+
+    def function_at(self, node: Definition, outer: Scope) -> Function:
+        if outer.closure or node not in self._made:
+            self._made[node] = Function(node, self, outer.closure, outer if isinstance(outer, Class) else None)
+        found: Function = self._made[node]
+        return found
+
+    def whole(self, node: Definition) -> Definition | None:
+        try:
+            return self.file.whole(node)
+        except PARSE_ERRORS as error:
+            self.world.index.give_up(self.path, error)
+            return None
+
+    def absolute(self, statement: ast.ImportFrom) -> str:
+        above = self.path.split("/")[: -statement.level] if statement.level else []
+        return ".".join([*above, *filter(None, [statement.module])])
+
+    def exports(self, name: str) -> bool:
+        if name not in self.bindings and not self._stars(name):
+            return False
+        listed = self.own("__all__") if "__all__" in self.bindings else None
+        if listed and isinstance(listed.only, (list, tuple)) and all(type(each) is str for each in listed.only):
+            return name in listed.only
+        return not name.startswith("_")
+
+    def starred(self, statement: ast.ImportFrom, name: str) -> "Module | None":
+        other = self.world.module(self.absolute(statement), self) if statement.names[0].name == "*" else None
+        return other if other and other.exports(name) else None
+
+    def _stars(self, name: str) -> list[ast.stmt]:
+        if "*" in self.bindings and name not in self._starred and name != "__all__":
+            self._starred[name] = []  # for modules that import each other
+            self._starred[name] = [
+                outermost
+                for outermost in self.bindings["*"]
+                if any(
+                    isinstance(each, ast.ImportFrom) and self.starred(each, name) for each in statements([outermost])
+                )
+            ]
+        return self._starred.get(name, [])
+
+    @cached_property
+    def _writers(self) -> dict[str, list[Function]]:
+        """The functions that declare a name `global`. Python never calls a module's `__setattr__`."""
+        found = defaultdict(list)
+        for scope, node in self.definitions() if "global " in self.file.text else ():
+            declared = " ".join(re.findall(r"(?m)^\s+global ([\w, ]+)", self.file.text_of(node)))
+            for name in set(re.findall(r"\w+", declared)) if node.name != "__setattr__" else ():
+                found[name].append(scope.function(node))
+        return dict(found)
+
+    def _assigned(self, function: Function, name: str) -> list[ast.stmt]:
+        node = calls.whole(function)
+        body = node.body if isinstance(node, DEFINITIONS) else []
+        return [each for each in statements(body) if name in bound_by(each)]
+
+    def value(self, name: str, reader: Function | None = None) -> Value | None:
+        """A name once the module has loaded and any of its functions may have run. A function that is alone in
+        filling a name (others may reset it to None) finds it as it starts out, and works it out again."""
+        first = self.own(name)
+        if name in self._writers and name != "__getattr__":
+            writers = [each for each in self._writers[name] if self._assigned(each, name)]
+            filling = [
+                writer
+                for writer in writers
+                if any(not ast.unparse(each).endswith("= None") for each in self._assigned(writer, name))
+            ]
+            if writers and not (
+                first and first.only is None and [each.node for each in filling] == [reader and reader.node]
+            ):
+                return self.world.once((self, name), lambda: self._written(name, first, writers))
+        if first and isinstance(first.only, (dict, list, set)):
+            if name not in self._final:
+                changed = not first.only or re.search(_CHANGED.format(name), self.file.text)
+                self._final[name] = (REMEMBERED if isinstance(first.only, dict) else UNKNOWN) if changed else first
+            return self._final[name]
+        return first
+
+    def _written(self, name: str, first: Value | None, writers: list[Function]) -> Value:
+        if name not in self._final:
+            found = [calls.left_by(writer, name) for writer in writers]
+            value = joined([*found, *filter(None, [first])])
+            self._final[name] = value if value.follows_gpu else unknown(value.notes)
+        return self._final[name] or UNKNOWN
+
+    def attribute(self, name: str) -> Value | None:
+        cycle = Value(UNKNOWN.options)
+        found = self.world.once((self, ".", name), lambda: self.value(name) or UNSET, cycle)
+        inner = self.world.module(f"{self.name}.{name}", self) if self.path.endswith("/__init__.py") else None
+        if found is not UNSET and not (inner and (found is cycle or found.is_unknown)):
+            return found
+        if inner:
+            return self.world.imported(inner.name, self)
+        if fallback := self.own("__getattr__"):
+            return calls.call(fallback, [known(name)], {}, self.frame(END))
+        return None
+
+    def declared(self, name: str) -> Value | None:
+        """A name in an annotation, which may be imported for type checkers only."""
+        for statement in statements(self.bindings.get(name, [])):
+            for alias in statement.names if isinstance(statement, ast.ImportFrom) else ():
+                if (alias.asname or alias.name) == name and isinstance(statement, ast.ImportFrom):
+                    return expressions.forced(known(Imported(self, self.absolute(statement), alias.name)))
+        return self.own(name)
+
+
+class Class(Scope):
+    def __init__(self, module: Module, node: ast.ClassDef, outer: Scope, closure: Frame | None = None) -> None:
+        self.module, self.node, self.body, self.outer = module, node, node.body, outer
+        self.closure = closure or outer.closure
+        self.name: str = f"{outer.name}.{node.name}" if isinstance(outer, Class) else node.name
+        self.any_instance, self.any_class = Instance(self), AnyClass(self)
+        self._members: dict[str, Value] = {}
+        self.askers: dict[str, Class | None] = {}
+
+    @cached_property
+    def _bases(self) -> list[Any]:
+        self._bases = []  # for classes that inherit from each other
+        frame = self.closure or self.outer.frame(self.node.lineno)
+        nodes = [each.value if isinstance(each, ast.Subscript) else each for each in self.node.bases]
+        return [expressions.evaluate(each, frame).only for each in nodes]
+
+    @cached_property
+    def lineage(self) -> list["Class"]:
+        """The order in which attributes are looked up: a base that several share comes after the last of them."""
+        self.lineage = [self]
+        found = [self, *(each for base in self._bases if isinstance(base, Class) for each in base.lineage)]
+        return list(dict.fromkeys(reversed(found)))[::-1]
+
+    @cached_property
+    def foreign_bases(self) -> set[str]:
+        bases = [base for each in self.lineage for base in each._bases if not isinstance(base, Class)]
+        return {base.name.rpartition(".")[2] if isinstance(base, External) else "?" for base in bases}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of its attributes are in source that we can read."""
+        return self.foreign_bases <= set(_PLAIN_BASES)
+
+    @cached_property
+    def is_enum(self) -> bool:
+        return any(base.endswith("Enum") for base in self.foreign_bases)
+
+    @cached_property
+    def fields(self) -> dict[str, "Class"]:
+        """For a dataclass, Struct or NamedTuple: its fields in order, each with the class that declares it."""
+        decorated = any(last_name(each) == "dataclass" for each in self.node.decorator_list)
+        found = {name: owner for base in reversed(self.lineage[1:]) for name, owner in base.fields.items()}
+        for each in self.body if decorated or self.foreign_bases & {"Struct", "NamedTuple", "BaseModel"} else ():
+            if isinstance(each, ast.AnnAssign) and "ClassVar" not in ast.unparse(each.annotation):
+                found[last_name(each.target)] = self
+        return found
+
+    @cached_property
+    def is_frozen(self) -> bool:
+        calls_ = [each for each in self.node.decorator_list if isinstance(each, ast.Call)]
+        keywords = [*self.node.keywords, *(keyword for each in calls_ for keyword in each.keywords)]
+        return any(ast.unparse(each) == "frozen=True" for each in keywords)
+
+    def member(self, name: str, after: "Class | None" = None) -> Value | None:
+        lineage = self.lineage[self.lineage.index(after) + 1 :] if after in self.lineage else self.lineage
+        for each in lineage:
+            if found := each.own(name):
+                if name not in each._members:
+                    each._members[name] = each._named(name, found)
+                return each._members[name]
+        return None
+
+    def _named(self, name: str, value: Value) -> Value:
+        thing = value.only
+        if self.is_enum and not name.startswith("_") and not isinstance(thing, Object):
+            is_data = bool(self.foreign_bases & {"str", "int", "IntEnum", "StrEnum"})
+            return known(Member(self, name, thing, is_data))
+        if type(thing) is Instance and thing.arguments is not None and "__set_name__" in thing.kind.names:
+            named = Instance(thing.kind, thing.arguments, thing.keywords)
+            named.named = self, name
+            return known(named)
+        return value
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {name for each in self.lineage for name in each.bindings}
+
+    @cached_property
+    def storers(self) -> dict[str, list[Function]]:
+        """For each attribute, the methods of this class itself that may store it on `self`."""
+        found = defaultdict(list)
+        for node in statements(self.body):
+            if isinstance(node, DEFINITIONS):
+                for name in {"".join(each) for each in _STORE.findall(self.module.file.text_of(node))}:
+                    found[name].append(self.function(node))
+        return dict(found)
+
+
+_STORE = re.compile(
+    r"self\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))|(?:setattr|__setattr__)\(\s*self, [\"'](\w+)"
+)

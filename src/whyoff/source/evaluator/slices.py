@@ -1,0 +1,77 @@
+"""The statements of a function that some names can rest on. Skipping the rest makes a whole engine affordable."""
+
+import ast
+
+from whyoff.source.evaluator import expressions, flow, scopes
+from whyoff.source.evaluator.frame import Frame
+from whyoff.source.files import Definition, File, blocks, last_name, words_of
+
+_LEAVES = (ast.Raise, ast.Return, ast.Break, ast.Continue)
+_SHORT = 60
+_Row = tuple[ast.stmt, frozenset[str], set[str], tuple[ast.stmt, ...]]
+"""A statement, the words that it mentions and stores, and the statements around it."""
+
+
+class Slice:
+    """With `stores_only`, the statements that store one of the words. Otherwise those that mention one, or mention
+    something that was set from one, and what a short function returns."""
+
+    def __init__(self, node: Definition, module: "scopes.Module", words: set[str], stores_only: bool = False) -> None:
+        self._rows: list[_Row] = module.rows.setdefault(node, [])
+        if not self._rows:
+            self._add(node.body, module.file, ())
+        self._leaves = _LEAVES[1:] if stores_only else _LEAVES
+        self.words = set(words)
+        self.chosen = self._storing(words) if stores_only else self._following(self.words)
+        is_short = not stores_only and len(self._rows) < _SHORT
+        returns = {row[0] for row in self._rows if is_short and isinstance(row[0], ast.Return)}
+        self._needed = self._behind(self.chosen | returns)
+
+    def _add(self, body: list[ast.stmt], file: File, around: tuple[ast.stmt, ...]) -> None:
+        for statement in body:
+            text = file.head_of(statement)
+            changed = flow.changed_by(statement)
+            targets = [*scopes.stored_by(statement), *([changed] if changed else [])]
+            stores = {*map(last_name, targets), *scopes.bound_by(statement)}
+            if ":=" in text or "setattr" in text:
+                stores |= words_of(text)
+            self._rows.append((statement, words_of(text), stores - {"self"}, around))
+            for block in blocks(statement) if not isinstance(statement, (ast.Assign, ast.Expr)) else ():
+                self._add(block, file, (*around, statement))
+
+    def _storing(self, words: set[str]) -> set[ast.stmt]:
+        return {statement for statement, _, stores, _ in self._rows if stores & words}
+
+    def _following(self, words: set[str]) -> set[ast.stmt]:
+        chosen, size = set[ast.stmt](), -1
+        while size != len(words):
+            size = len(words)
+            for statement, mentions, stores, around in self._rows:
+                if not mentions.isdisjoint(words):
+                    chosen.add(statement)
+                    words |= stores
+                elif stores and any(each in chosen for each in around):
+                    words |= stores
+        return chosen
+
+    def _behind(self, chosen: set[ast.stmt]) -> set[ast.stmt]:
+        """Every way out is needed too, since it decides which cards get further."""
+        needed, words, size = set(chosen), set[str](), -1
+        last = max((each.end_lineno or 0 for each in chosen), default=0)
+        while size != len(needed) + len(words):
+            size = len(needed) + len(words)
+            for statement, mentions, stores, around in reversed(self._rows):
+                leaves = isinstance(statement, self._leaves) and statement.lineno <= last
+                if statement in needed or not stores.isdisjoint(words):
+                    needed.add(statement)
+                    words |= mentions
+                    needed.update(around)
+                elif leaves:
+                    needed.update(around)
+        return needed
+
+    def has_stored(self, key: str) -> bool:
+        return any(expressions.key_of(each) == key for statement in self.chosen for each in scopes.stored_by(statement))
+
+    def wants(self, statement: ast.stmt, frame: Frame) -> bool:
+        return statement in self._needed

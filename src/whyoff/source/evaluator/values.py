@@ -1,0 +1,222 @@
+"""A value is a set of options, each with the cards on which it is possible. Two options on one card mean "depends";
+none means that the expression raises there."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from whyoff.source.cards import ALL, CARDS
+from whyoff.source.evaluator.things import External, Imported, Instance, Member, Object, Opaque, Row, Undecided, Unknown
+
+Note = tuple[str, str]
+"""What a value rests on: its kind (`gpu`, `card`, `host`, `variable`, `package` or `compiled`) and its name."""
+Notes = frozenset[Note]
+Option = tuple[int, Any]
+
+NO_NOTES: Notes = frozenset()
+HOST: Note = ("host", "an NVIDIA GPU")
+_MOST_OPTIONS, _MOST_COMBINATIONS, _MOST_NOTES = 48, 400, 12
+_SCALARS = frozenset((int, bool, str, float, bytes, type(None)))
+
+
+class Value:
+    __slots__ = ("notes", "options")
+
+    def __init__(self, options: tuple[Option, ...], notes: Notes = NO_NOTES) -> None:
+        self.options, self.notes = options, notes
+
+    @property
+    def cards(self) -> int:
+        """Where it has a value."""
+        found = 0
+        for cards, _ in self.options:
+            found |= cards
+        return found
+
+    @property
+    def only(self) -> Any:
+        """The one thing that it is on every card, or else an Unknown."""
+        return self.options[0][1] if len(self.options) == 1 and self.options[0][0] == ALL else Unknown()
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.options) and not any(isinstance(thing, (Unknown, External)) for _, thing in self.options)
+
+    @property
+    def is_unknown(self) -> bool:
+        return all(cards == ALL and type(thing) is Unknown for cards, thing in self.options)
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(type(thing) is Imported for _, thing in self.options)
+
+    @property
+    def follows_gpu(self) -> bool:
+        """Whether it differs between cards, or is made from the capability in a way that cannot be followed."""
+        return any(cards != self.options[0][0] for cards, _ in self.options) or self.rests_on("gpu")
+
+    def rests_on(self, *kinds: str) -> bool:
+        return any(kind in kinds for kind, _ in self.notes)
+
+    def truth(self) -> tuple[int, int]:
+        """The cards on which it can be true, and those on which it can be false."""
+        yes = no = 0
+        for cards, thing in self.options:
+            found = truth_of(thing)
+            yes |= cards if found is not False else 0
+            no |= cards if found is not True else 0
+        return yes, no
+
+    def on(self, cards: int) -> "Value":
+        if cards == ALL:
+            return self
+        return Value(tuple((mine & cards, thing) for mine, thing in self.options if mine & cards), self.notes)
+
+    def noting(self, notes: Notes) -> "Value":
+        return self if notes <= self.notes else gathered(self.options, self.notes | notes)
+
+
+def truth_of(thing: Any) -> bool | None:
+    if type(thing) is Unknown:
+        return {"true": True, "false": False}.get(thing.kind)
+    if type(thing) is Instance:
+        sized = thing.kind.member("__len__") or thing.kind.member("__bool__") or not thing.kind.is_whole
+        return None if sized else True
+    if type(thing) is Member and thing.is_data:
+        return truth_of(thing.value)
+    return None if isinstance(thing, Opaque) else bool(thing)
+
+
+def known(thing: Any, *notes: Note) -> Value:
+    return Value(((ALL, thing),), frozenset(notes) if notes else NO_NOTES)
+
+
+def unknown(notes: Notes = NO_NOTES) -> Value:
+    return Value(UNKNOWN.options, notes) if notes else UNKNOWN
+
+
+UNKNOWN, NONE, RAISES = known(Unknown()), known(None), Value(())
+REMEMBERED, UNSET = known(Unknown("remembered")), known(Unknown("unset"))
+
+
+def key_of(thing: Any) -> Any:
+    kind = type(thing)
+    if kind in _SCALARS:
+        return kind, thing
+    if kind is Unknown:
+        return kind, thing.kind
+    if kind is External:
+        return kind, thing.name
+    if kind in (tuple, Row, list) and len(thing) < 12:
+        return getattr(thing, "kind", kind), *map(key_of, thing)
+    return id(thing)
+
+
+_ANYTHING = key_of(Unknown())
+
+
+def decided(notes: Notes) -> Notes:
+    """The notes of a test, for what it chose between. The choice shows in the cards, so it need not name the GPU."""
+    return frozenset(HOST if note[0] in ("gpu", "card") else note for note in notes) if notes else notes
+
+
+def gathered(options: Iterable[Option], notes: Notes = NO_NOTES) -> Value:
+    """Equal things become one option, and an Unknown stands for everything else on its cards."""
+    merged: dict[Any, Option] = {}
+    for cards, thing in options:
+        if cards:
+            key = key_of(thing)
+            merged[key] = (merged[key][0] | cards, merged[key][1]) if key in merged else (cards, thing)
+    if len(notes) > _MOST_NOTES:
+        notes = frozenset(sorted(notes, key=lambda note: (note[0] in ("variable", "package"), note))[:_MOST_NOTES])
+    if len(merged) > _MOST_OPTIONS:
+        return unknown(notes)
+    if len(merged) > 1 and (anything := merged.pop(_ANYTHING, None)):
+        left = [(cards & ~anything[0], thing) for cards, thing in merged.values() if cards & ~anything[0]]
+        return Value((anything, *left), notes)
+    found = tuple(merged.values())
+    if notes and len(found) == 1 and found[0][0] == ALL and type(found[0][1]) not in (Unknown, External):
+        is_data = not isinstance(found[0][1], (Object, Instance))
+        notes = frozenset(each for each in decided(notes) if is_data and each[0] == "host")
+    return Value(found, notes)
+
+
+def joined(values: Iterable[Value], notes: Notes = NO_NOTES) -> Value:
+    options: list[Option] = []
+    for value in values:
+        options += value.options
+        notes |= value.notes
+    return gathered(options, notes)
+
+
+def by_card(fact: Callable[[Any], Any], note: Note) -> Value:
+    return gathered(((1 << number, fact(gpu)) for number, gpu in enumerate(CARDS)), frozenset([note]))
+
+
+def is_capability(value: Value) -> bool:
+    """Whether the value is the card's capability, name or shared memory itself, in any of the usual spellings."""
+    if len(value.options) < 2 or not value.rests_on("gpu", "card"):
+        return False
+    for cards, thing in value.options:
+        gpu = CARDS[cards.bit_length() - 1]
+        major, minor = gpu.capability
+        spellings = {major, minor, major * 10 + minor, major * 100 + minor * 10, gpu.shared_memory_limit}
+        if isinstance(thing, tuple) and all(type(each) is int for each in thing):
+            matches = tuple(thing) == gpu.capability
+        elif type(thing) is str:
+            matches = thing.lower() in (gpu.name.lower(), f"{major}.{minor}", f"{major}{minor}", f"sm_{major}{minor}")
+        else:
+            matches = type(thing) is int and thing in spellings
+        if not matches:
+            return False
+    return True
+
+
+def lifted(operation: Callable[..., Any], *values: Value) -> Value:
+    """Apply an operation on things to each combination of options that some card allows."""
+    combinations: list[tuple[int, tuple[Any, ...]]] = [(ALL, ())]
+    notes = NO_NOTES
+    for value in values:
+        notes |= value.notes
+        if len(combinations) == 1 == len(value.options) and value.options[0][0] == ALL:
+            combinations[0] = combinations[0][0], (*combinations[0][1], value.options[0][1])
+            continue
+        combinations = [
+            (cards & mine, (*things, thing))
+            for cards, things in combinations
+            for mine, thing in value.options
+            if cards & mine
+        ]
+        if len(combinations) > _MOST_COMBINATIONS:
+            return unknown(decided(notes))
+    options: list[Option] = []
+    added = NO_NOTES
+    for cards, things in combinations:
+        try:
+            result = operation(*things)
+        except (LookupError, ZeroDivisionError):
+            continue
+        except (TypeError, AttributeError):
+            if not any(thing is None for thing in things):
+                options.append((cards, Unknown()))
+        except (Undecided, ValueError, OverflowError):
+            options.append((cards, Unknown()))
+        else:
+            if result is UNKNOWN and cards == ALL and not notes:
+                return unknown()
+            if type(result) is Value:
+                options += result.on(cards).options
+                added |= result.notes
+            else:
+                options.append((cards, result))
+    found = gathered(options, notes | added)
+    if notes and found.is_unknown and not any(each.is_unknown and each.rests_on("gpu") for each in values):
+        return found if any(map(is_capability, values)) else Value(found.options, decided(notes) | added)
+    return found
+
+
+def packed(make: Callable[[tuple[Any, ...]], Any], values: list[Value]) -> Value:
+    """A container. Python takes an object as equal to itself, so each Unknown in it is a new one."""
+    several = [each for each in values if len(each.options) > 1]
+    if len(several) > 3:
+        values = [unknown(each.notes) if len(each.options) > 1 and not each.follows_gpu else each for each in values]
+    return lifted(lambda *things: make(tuple(Unknown() if type(each) is Unknown else each for each in things)), *values)

@@ -1,0 +1,174 @@
+"""The evaluator, on small programs: by example, and against running them."""
+
+import itertools
+import sys
+import types
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from packages import CAPABILITIES, ON_EACH, answer, package, short
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+HEAD = "import os, torch, functools, pynvml\n"
+PAIR = "torch.cuda.get_device_capability()"
+IDIOMS = {
+    "partial behind a cache": (
+        f"def at(majors): return {PAIR}[0] in majors\nnew = functools.lru_cache(1)(functools.partial(at, majors=[12]))",
+        "new()",
+        "FFFT",
+    ),
+    "a name that lies": (f"def is_sm100(): return {PAIR} >= (10, 0)", "is_sm100()", "FFTT"),
+    "module flag": (f"_hopper = torch.cuda.is_available() and {PAIR}[0] == 9", "_hopper and x", "F?FF"),
+    "number": (f"def sm():\n    major, minor = {PAIR}\n    return major * 10 + minor", "90 <= sm() < 120", "FTTF"),
+    "NVML": ("def pair(h): return pynvml.nvmlDeviceGetCudaComputeCapability(h)", "pair(x) == (9, 0)", "FTFF"),
+    "table": ("SIZES = {9: 1, 10: 2}", f"{PAIR}[0] not in SIZES", "TFFT"),
+    "an AMD card": ("", f"torch.version.hip and {PAIR} == (9, 4) or {PAIR}[0] == 8", "TFFF"),
+    "variable": ("", f"{PAIR}[0] > 9 or os.getenv('FORCE')", "??TT"),
+    "CUDA version": ("", f"{PAIR}[0] == 12 and float(torch.version.cuda) >= 12.8", "FFFT"),
+    "attribute of self": (
+        f"class Card:\n    def __init__(self): self.major = {PAIR}[0]\n    def is_new(self): return self.major > 9",
+        "Card().is_new()",
+        "FFTT",
+    ),
+    "string table": (
+        f"def hopper(): return {PAIR}[0] == 9\nTABLE = {{'is_sm90': 'hopper'}}\n"
+        "class Platform:\n    def __getattr__(self, name): return globals()[TABLE[name]]()\nplatform = Platform()",
+        "platform.is_sm90",
+        "FTFF",
+    ),
+    "driver's record": (
+        "class Base:\n    @property\n    def props(self): return torch.cuda.get_device_properties()\n"
+        "class Cuda(Base):\n    @property\n    def has_pdl(self): return self.props.major >= 9",
+        "Cuda().has_pdl",
+        "FTTT",
+    ),
+    "shared memory": ("", "torch.cuda.get_device_properties(0).shared_memory_per_block_optin > 200_000", "FTTF"),
+    "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
+    "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
+    "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),
+}
+
+
+def verdicts_at(folder, symbol="decide"):
+    gates = answer("gates", "--engine", folder, "--all", *ON_EACH)["gates"]
+    return next((short(each["verdicts"]) for each in gates if (each["symbol"], each["kind"]) == (symbol, "if")), None)
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_idiom(idiom, tmp_path):
+    helpers, condition, expected = IDIOMS[idiom]
+    text = f"{HEAD}{helpers}\ndef decide(x):\n    if {condition}:\n        go()\n"
+    assert verdicts_at(package(tmp_path, text)) == expected
+
+
+def test_names_are_followed_through_stars_aliases_and_a_modules_getattr(tmp_path):
+    files = {
+        "low/common.py": f"import torch\ndef _check(): return {PAIR}[0] == 10\nold = new = _check",
+        "low/__init__.py": "from .common import *",
+        "lazy.py": "def __getattr__(name):\n    from engine.low import new as found\n    return found",
+        "main.py": "from . import lazy\nfrom .low import old\ndef decide():\n    if old() and lazy.new(): go()",
+    }
+    assert verdicts_at(package(tmp_path, files)) == "FFTF"
+
+
+def test_an_import_cycle_depends(tmp_path):
+    files = {
+        "a.py": "from engine.b import flag",
+        "b.py": "from engine.a import flag",
+        "main.py": f"import torch\nfrom engine.a import flag\ndef decide():\n    if flag and {PAIR}[0] > 9: go()",
+    }
+    assert verdicts_at(package(tmp_path, files)) == "FF??"
+
+
+signs = st.sampled_from(["<", "<=", "==", "!=", ">=", ">"])
+majors, minors = st.sampled_from([8, 9, 10, 12]), st.sampled_from([0, 1, 9])
+about_the_card = st.one_of(
+    st.builds("major {} {}".format, signs, majors),
+    st.builds(f"{PAIR} {{}} ({{}}, {{}})".format, signs, majors, minors),
+    st.builds("{}0 {} number {} {}{}".format, majors, signs, signs, majors, minors),
+    st.builds("major {} {}".format, st.sampled_from(["in", "not in"]), st.lists(majors, max_size=3)),
+    st.builds("f'sm{{number}}'.startswith('sm{}')".format, majors),
+    st.builds("{{{}: True, {}: 0}}.get(major)".format, majors, majors),
+)
+
+
+def conditions(*names):
+    def combined(inner):
+        return st.one_of(
+            st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or"]), inner),
+            st.builds("(not {})".format, inner),
+            st.builds("({} if {} else {})".format, inner, inner, inner),
+            st.builds("{}([{}, {}])".format, st.sampled_from(["any", "all"]), inner, inner),
+        )
+
+    return st.recursive(st.one_of(about_the_card, st.sampled_from(names)), combined, max_leaves=4)
+
+
+def blocks(test):
+    def nested(inner):
+        indented = inner.map(lambda text: "    " + text.replace("\n", "\n    "))
+        return st.one_of(
+            st.builds("if {}:\n{}".format, test, indented),
+            st.builds("if {}:\n{}\nelse:\n{}".format, test, indented, indented),
+            st.builds("try:\n{}\nexcept ValueError:\n{}".format, indented, indented),
+            st.builds("for _ in (1, 2):\n{}".format, indented),
+            st.builds("{}\n{}".format, inner, inner),
+        )
+
+    leaves = st.one_of(
+        test.map("ok = {}".format),
+        test.map("return {}".format),
+        test.map("if {}:\n    raise ValueError".format),
+        st.just("major -= 1"),
+    )
+    return st.recursive(leaves, nested, max_leaves=5).map(lambda text: "    " + text.replace("\n", "\n    "))
+
+
+PROGRAM = """import torch
+major, minor = {pair}
+number = major * 10 + minor
+def helper(x, y):
+    major, ok = {pair}[0], False
+{body}
+    return ok
+def decide(x, y):
+    if major >= 8 and {test}:
+        return True
+    return False
+"""
+
+
+def outcomes(text, capability):
+    """Of really running `decide` with every x and y. A run that raises has none."""
+    card = types.SimpleNamespace(get_device_capability=lambda: tuple(map(int, capability.split("."))))
+    names, found = {}, set()
+    with mock.patch.dict(sys.modules, torch=types.SimpleNamespace(cuda=card)):
+        exec(text, names)
+    for arguments in itertools.product((False, True), repeat=2):
+        try:
+            found.add(names["decide"](*arguments))
+        except ValueError:
+            continue
+    return found
+
+
+@pytest.mark.parametrize("free", [("x", "y"), ("True", "None")], ids=["with unknowns", "without"])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow], max_examples=100)
+@given(data=st.data())
+def test_a_verdict_is_what_running_the_code_gives(free, data, tmp_path_factory):
+    body, test = (
+        data.draw(blocks(conditions(*free, "ok"))),
+        data.draw(conditions(*free, "helper(x, y)", "helper(y, 1)")),
+    )
+    text = PROGRAM.format(pair=PAIR, body=body, test=test)
+    found = verdicts_at(package(tmp_path_factory.mktemp("program"), text))
+    ran = [outcomes(text, each) for each in CAPABILITIES]
+    if found is None:
+        assert free[0] == "x" or len(set().union(*ran)) < 2
+        return
+    for letter, real in zip(found, ran, strict=True):
+        assert real <= {"T": {True}, "F": {False}, "?": {True, False}}[letter]
+        assert letter != "?" or free[0] == "x" or not real
