@@ -41,3 +41,10 @@ def test_the_published_schema_is_current(command):
 
 def test_every_feature_is_documented():
     assert [name for name in FEATURES if f"`{name}`" not in (ROOT / "docs/check.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", [pytest.param("docs/logs.md", marks=pytest.mark.engine), "docs/power.md"])
+def test_the_evidence_pages_show_real_output(page, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    command, shown = block(page, "console").split("\n", 1)
+    assert whyoff(*shlex.split(command)[2:], cwd=ROOT).stdout.split() == shown.split()

@@ -62,8 +62,11 @@ def _evidence(page: Page, report: Report) -> None:
     for each in report.disagreements:
         line = f" (line {each.log_line})" if each.log_line else ""
         page.add(f"the log disagrees on {each.name}{line}", 7, label="DIFFER", colour="red", bold=True)
-        page.add(f"predicted: {clipped(each.predicted, 200)}", 7, 2)
-        page.add(f"observed: {clipped(each.observed, 200)}", 7, 2)
+        for side, text in (("predicted", each.predicted), ("observed", each.observed)):
+            if text.endswith(".json"):
+                page.whole(f"{side}: {text}", 7)
+            else:
+                page.add(f"{side}: {clipped(text, 200)}", 7, 2)
     if report.disagreements:
         page.add(
             "Trust the log. Check --engine, --gpu, --interconnect, the model and the launch's variables.", 7, dim=True
