@@ -115,7 +115,7 @@ def test_the_autotuner_never_starts_and_the_bundled_file_is_not_blamed():
     assert found.fix.action == "leave"  # another backend would open the gate, and has no SM120 kernel
     (bundled,) = [each for each in report.kernel_configs if each.feature == "kernel-autotune"]
     assert (bundled.found, bundled.read) == (False, False)
-    assert "not the cause" in found.notes[-1]
+    assert "Either way it reads none" in found.notes[-1]
 
 
 def test_flashinfer_reads_its_bundled_file_only_when_told_to():

@@ -26,11 +26,13 @@ class File(Struct, frozen=True):
     measured: bool
     """Whether such shared-memory figures were ever confirmed on a card of this architecture."""
     notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Why an engine cannot read the file at all."""
 
 
 class Part(Struct, frozen=True):
     name: str
-    """device, edition, dtype, block shape, per-channel scales or Triton folder."""
+    """device name, edition, dtype, block shape, per-channel scales, spelling, Triton folder or folder."""
     asked: str
     has: str
 
@@ -54,6 +56,6 @@ class Inventory(Struct, frozen=True, kw_only=True):
     kernel_configs: tuple[KernelConfig, ...] = ()
     near_misses: tuple[NearMiss, ...] = ()
     findings: tuple[Finding, ...] = ()
-    """Tiles that will stop the server."""
+    """Tiles that will stop the server, or give wrong results."""
     files: tuple[File, ...] = ()
     """Those that were named, then those that the launch loads."""

@@ -116,6 +116,8 @@ class Finding(Struct, frozen=True):
     evidence: Literal["predicted", "observed", "both"] = "predicted"
     """Whether the rehearsal shows it, the log of `check --log`, or both."""
     log_line: int | None = None
+    batch: int | None = None
+    """For a fault of an MoE tile, the fewest tokens in one step that meet it."""
 
 
 class Difference(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The exit status that a result stands for."""
 
 from whyoff.findings.gates import GateMap
+from whyoff.findings.inventory import Inventory
 from whyoff.findings.logs import LogReport
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
@@ -42,10 +43,19 @@ def kernel_status(result: Tuning | Borrowing) -> int:
     """A file that was written, and is then loaded, leaves nothing to act on."""
     if result.installed:
         return NOTHING_TO_DO if result.installed.loads else UNDECIDED
-    return NOTHING_TO_DO if result.configs else ACT
+    return NOTHING_TO_DO if result.configs or (isinstance(result, Borrowing) and result.loaded) else ACT
 
 
 def gates_status(result: GateMap) -> int:
     if result.earlier:
         return ACT if any(each.change == "closed" for each in result.changes) else NOTHING_TO_DO
     return ACT if result.missing_keys or any(each.loss for each in result.gates) else NOTHING_TO_DO
+
+
+def inventory_status(result: Inventory) -> int:
+    status = result.launch.status if result.launch else "accepted"
+    missing = any(not (each.found or each.optional) for each in result.kernel_configs)
+    faulty = any(file.problems or any(each.problem for each in file.entries) for file in result.files)
+    if missing or faulty or result.findings or status == "refused":
+        return ACT
+    return UNDECIDED if result.undecided or status == "undecided" else NOTHING_TO_DO

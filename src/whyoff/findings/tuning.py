@@ -103,6 +103,8 @@ class Borrowing(Struct, frozen=True, kw_only=True):
     shape: Shape
     file: str
     donor: str | None = None
+    loaded: str | None = None
+    """The sound file that the engine loads already, in which case nothing is written."""
     reason: str
     """Why that donor, or why none."""
     measured: bool = False

@@ -41,6 +41,20 @@ def interpreter(python: str | None) -> str | None:
     return min(found)[2] if found else None
 
 
+def setup(engine: EngineCode, shape: Shape, cards: Cards, largest_batch: int) -> Message:
+    return {
+        "engine": engine.name,
+        "root": str(engine.root),
+        "launcher": engine.launcher,
+        "picker_module": engine.module(engine.picker_file),
+        "launcher_module": engine.module(engine.launcher_file),
+        "card": cards.gpu,
+        "devices": cards.devices,
+        "shape": shape,
+        "largest_batch": largest_batch,
+    }
+
+
 class Bench:
     def __init__(self, probe: Child, cards: Cards) -> None:
         self.probe, self.cards, self.numbers = probe, cards, itertools.count()
@@ -54,17 +68,7 @@ class Bench:
             raise InputError(
                 f"One such layer has {shapes.weight_bytes(shape) / 1e9:.0f} GB of weights, more than the card."
             )
-        setup = {"engine": engine.name, "root": str(engine.root), "launcher": engine.launcher}
-        setup |= {
-            "picker_module": engine.module(engine.picker_file),
-            "launcher_module": engine.module(engine.launcher_file),
-        }
-        self.probe.send(
-            msgspec.to_builtins(
-                {"card": gpu, "devices": self.cards.devices, "shape": shape, "largest_batch": largest_batch}
-            )
-            | setup
-        )
+        self.probe.send(msgspec.to_builtins(setup(engine, shape, self.cards, largest_batch)))
         return self.receive()
 
     def request(self, batch: int, candidates: list[list[Message]], careful: bool, **changes: Any) -> Message:

@@ -1,6 +1,7 @@
 """The cards of this host that a kernel can be timed on. They are only asked, never set."""
 
 import csv
+import os
 import subprocess
 from dataclasses import dataclass
 
@@ -23,15 +24,15 @@ def _number(text: str) -> int:
     return int(text) if text.isdigit() else 0
 
 
-def find(visible: str | None) -> Cards | None:
-    """The idle cards of the first one's kind, or else the least busy. `visible` is CUDA_VISIBLE_DEVICES."""
+def find(variables: dict[str, str]) -> Cards | None:
+    """The idle cards of the first one's kind, or else the least busy. `variables` are the launch's."""
     query = ["nvidia-smi", "--query-gpu=index,uuid,name,utilization.gpu,memory.used", "--format=csv,noheader,nounits"]
     try:
         answer = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return None
     rows = [row for row in csv.reader(answer.splitlines(), skipinitialspace=True) if len(row) == 5]
-    if visible is not None:
+    if (visible := (os.environ | variables).get("CUDA_VISIBLE_DEVICES")) is not None:
         wanted = [each.strip() for each in visible.split(",")]
         rows = [row for each in wanted for row in rows if each == row[0] or (each[4:] and row[1].startswith(each))]
     if not rows:

@@ -11,7 +11,7 @@ from whyoff.kernels.tile import KEYS, Config
 from whyoff.launch.files import read as read_bytes
 
 _PART = re.compile(r"([A-Za-z_]+)=(\[[^\]]*\]|[^,]*)")
-_METADATA = "triton_version"
+METADATA = "triton_version"
 """vLLM's tuner writes this beside the batch sizes."""
 
 
@@ -55,6 +55,12 @@ class Name:
     def is_dense(self) -> bool:
         return "K" in self.parts and "E" not in self.parts
 
+    @property
+    def is_another_kernels(self) -> bool:
+        """A name that says nothing is taken for the MoE kernel's."""
+        known = {"E", "N", "K", "device_name", "dtype", "block_shape", "per_channel_quant"}
+        return bool(self.device and self.parts.keys() - known) or (self.is_dense and not self.block)
+
 
 def down_name(file: str) -> str:
     return f"{file.removesuffix('.json')}_down.json"
@@ -69,7 +75,9 @@ def _entry(path: Path, key: str, config: Any) -> Config:
     if not isinstance(config, dict):
         raise InputError(f"{place} must be an object with {', '.join(KEYS)}.")
     # vLLM's weight-only launcher picks both of the other block sizes if they are left out.
-    optional = KEYS[1:3] if "a16" in path.name and not {*KEYS[1:3]} & {*config} else ()
+    optional: tuple[str, ...] = KEYS[1:3] if "a16" in path.name and not {*KEYS[1:3]} & {*config} else ()
+    if (named := Name.of(path.name)).is_down and named.engine == "vllm":  # it takes this one from the up file
+        optional = KEYS[:1]
     for name in KEYS:
         if name not in config and name not in (*optional, *KEYS[4:]):
             raise InputError(f"{place} lacks {name}.")
@@ -88,9 +96,9 @@ def read(path: Path) -> dict[int, Config]:
         raise InputError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}{after}.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: it is not UTF-8 text, or it nests too deeply.") from error
-    if not isinstance(content, dict) or not content.keys() - {_METADATA}:
+    if not isinstance(content, dict) or not content.keys() - {METADATA}:
         raise InputError(f"{path} holds no entries. A tuned file maps batch sizes to configs.")
-    checked = [(key, _entry(path, key, config)) for key, config in content.items() if key != _METADATA]
+    checked = [(key, _entry(path, key, config)) for key, config in content.items() if key != METADATA]
     return {int(key): config for key, config in checked}
 
 

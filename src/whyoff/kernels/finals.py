@@ -4,9 +4,12 @@ import itertools
 from collections.abc import Generator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from whyoff.findings.kernel_config import Choice
 from whyoff.findings.tuning import Failure, SumFusion, Timing
 from whyoff.hosts.local import Message
+from whyoff.kernels import shapes
 from whyoff.kernels.bench import Bench, Errand
 from whyoff.kernels.fit import Kernel
 from whyoff.kernels.search import Part, Search
@@ -130,6 +133,13 @@ class Finals:
             error=round(winner.error, 5),
             kept=winner is today,
             note=fault,
+        )
+
+    def with_floors(self) -> tuple[Timing, ...]:
+        rates = self.kernel.gpu.gigabytes_per_second, self.bench.teraflops
+        return tuple(
+            replace(each, floor_us=round(shapes.floor_us(self.bench.shape, batch, *rates), 2))
+            for batch, each in sorted(self.timings.items())
         )
 
     def fuse_sum(self, batch: int) -> Errand:

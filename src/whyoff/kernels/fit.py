@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
-from whyoff.findings.kernel_config import Shape
+from whyoff.findings.kernel_config import Quantization, Shape
 from whyoff.hardware.catalogue import Gpu
 from whyoff.kernels.tile import KEYS, Config, Tile
 
+QUANTIZATIONS: tuple[Quantization, ...] = get_args(Quantization)
 _MEASURED = ((9, 0),)
 """The architectures whose shared memory was read off a card. For others it was only compiled."""
 _AMD_KEYS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack")
@@ -24,6 +26,8 @@ class Kernel:
     quantization: str | None = None
     block: tuple[int, int] | None = None
     swaps_operands: bool = True
+    is_dense: bool = False
+    """The dense block-FP8 GEMM has the same loop. It never swaps its operands, and no launcher cuts its tile."""
 
     @classmethod
     def of(cls, gpu: Gpu, engine: str | None, shape: Shape, swaps_operands: bool = True) -> "Kernel":
@@ -38,6 +42,14 @@ class Kernel:
         """The block, if the kernel applies one scale to each step along K."""
         return self.block if self.block and all(self.block) else None
 
+    @property
+    def _cuts_k(self) -> bool:
+        """vLLM's launcher cuts BLOCK_SIZE_K down to the block."""
+        return self.engine == "vllm" and not self.is_dense
+
+    def misplaces_scales(self, tile: Tile) -> bool:
+        return bool(self.scaled_block and not self._cuts_k and tile.k > self.scaled_block[1])
+
     def spelt(self, config: Config) -> Config:
         """With the six keys in their usual order, and the one more that vLLM's weight-only kernel cannot do without."""
         if (tile := Tile.of(config)) is None:
@@ -48,7 +60,13 @@ class Kernel:
     def _multiplies_from_shared_memory(self, tile: Tile) -> bool:
         """Hopper's and data-centre Blackwell's wide instructions do, which holds one more stage there."""
         major = self.gpu.capability[0]
-        swapped = self.swaps_operands and major == 9 and self.quantization == "fp8_w8a8" and tile.n >= 64
+        swapped = (
+            self.swaps_operands
+            and not self.is_dense
+            and major == 9
+            and self.quantization == "fp8_w8a8"
+            and tile.n >= 64
+        )
         return (
             (tile.m >= 64 or swapped)
             and tile.warps >= 4
@@ -57,13 +75,14 @@ class Kernel:
 
     def shared_bytes(self, tile: Tile) -> int:
         block, wide = self.scaled_block, self._multiplies_from_shared_memory(tile)
-        k = min(tile.k, *block) if block and self.engine == "vllm" else tile.k  # its launcher cuts K down
+        k = min(tile.k, *block) if block and self._cuts_k else tile.k
         stages = max(tile.stages - (not wide), 1)
         extra = 16 * (wide and self.gpu.capability[0] > 9)
         if self.quantization == "int4_w4a16":  # weights are unpacked to 16 bits, one step at a time
             return (stages * tile.m + tile.n) * k * 2 + extra
         if self.quantization == "int8_w8a16":
-            return (stages * tile.m * 2 + (max(tile.stages - 1, 1) + 2 * wide) * tile.n) * k + extra
+            unpacked = 2 * (wide or bool(self.block))
+            return (stages * tile.m * 2 + (max(tile.stages - 1, 1) + unpacked) * tile.n) * k + extra
         if block:  # scales that change hands between threads
             extra += 4 * max(tile.m * (tile.m > 16 * tile.warps), tile.n * (tile.n > block[0]))
         return stages * (tile.m + tile.n) * k * (1 if self.quantization else 2) + extra
@@ -87,8 +106,8 @@ class Kernel:
             return f"BLOCK_SIZE_K {tile.k} is below the {least_k} that Triton can multiply in this type"
         if tile.warps > 32 or max(tile.m * tile.n, tile.m * tile.k, tile.n * tile.k) > _LARGEST_BLOCK:
             return "it is larger than Triton can launch"
-        if self.scaled_block and self.engine != "vllm" and tile.k > self.scaled_block[1]:
-            wrong = "it gives wrong results" if self.engine else "SGLang gives wrong results"
+        if self.scaled_block and self.misplaces_scales(tile):
+            wrong = "it gives wrong results" if self.engine or self.is_dense else "SGLang gives wrong results"
             return (
                 f"BLOCK_SIZE_K {tile.k} spans several scale blocks of {self.scaled_block[1]}: {wrong} without an error"
             )
@@ -98,8 +117,14 @@ class Kernel:
         """The first thing that is wrong with an entry, apart from its shared memory and registers."""
         if foreign := [key for key in config if key in _AMD_KEYS]:
             return f"{foreign[0]} is an option for AMD cards, which Triton refuses on this one"
+        if self.engine == "sglang" and "SPLIT_K" in config and not self.is_dense:
+            return "SPLIT_K is vLLM's, and Triton refuses it for SGLang's kernel"
         tile = Tile.of(config)
         return self.flaw(tile) if tile else None
+
+    def runs(self, config: Config) -> bool:
+        tile = Tile.of(config)
+        return not self.problem(config) and (tile is None or self.fits(tile))
 
     def too_large(self, tile: Tile) -> str:
         limit = self.gpu.shared_memory_limit
@@ -113,7 +138,8 @@ class Kernel:
     def _smaller(self, tile: Tile) -> Iterator[Tile]:
         """The changes that cost least come first. BLOCK_SIZE_M comes last, since both GEMMs must share it."""
         yield tile
-        if self.scaled_block and self.engine != "vllm":
+        yield (tile := tile.having(k=max(tile.k, 32)))
+        if self.scaled_block and not self._cuts_k:
             yield (tile := tile.having(k=min(tile.k, self.scaled_block[1])))
         if self.spills(tile):
             yield (tile := tile.having(warps=max(tile.warps, 8)))

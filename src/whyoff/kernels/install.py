@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -12,12 +12,37 @@ from whyoff.errors import InputError
 from whyoff.findings.tuning import Installation
 from whyoff.kernels import files
 from whyoff.kernels.engine_code import VARIABLES, EngineCode
+from whyoff.kernels.fit import Kernel
 from whyoff.kernels.target import Target
-from whyoff.kernels.tile import Config
+from whyoff.kernels.tile import BATCHES, Config, Tile
 
 Entries = dict[int, tuple[Config, Config]]
 """By batch size, the configs of the up and the down GEMM."""
 DEFAULT_FOLDER = "whyoff-configs"
+
+
+def todays(kernel: Kernel, before: Target, batches: Iterable[int]) -> Entries:
+    """What the engine uses at these batch sizes, mended where it cannot run."""
+    entries: Entries = {}
+    for batch in batches:
+        current = before.current(batch)
+        if not current.error and kernel.runs(current.up) and kernel.runs(current.down):
+            entries[batch] = kernel.spelt(current.up), kernel.spelt(current.down)
+        elif (tile := Tile.of(current.up)) and (mended := kernel.repaired(tile)):
+            entries[batch] = (kernel.spelt(mended.config()),) * 2
+    return entries
+
+
+def completed(kernel: Kernel, before: Target, tuned: Entries, without_triton: int) -> Entries:
+    """The engine takes the nearest entry for any batch size, so the sizes that were not tuned get today's entries."""
+    try:
+        keys = {*BATCHES, *(files.read(before.loaded) if before.loaded else ())}
+    except InputError:
+        keys = set(BATCHES)
+    entries = todays(kernel, before, keys | ({without_triton} - {0})) | tuned
+    if without_triton and (above := [batch for batch in entries if batch > without_triton]):
+        entries[without_triton + 1] = entries[min(above)]  # so that the CUDA kernel never gets a Triton tile
+    return entries
 
 
 def _is_installed_code(folder: Path, engine: EngineCode) -> bool:

@@ -68,11 +68,19 @@ class Rehearsed:
     def place(self, path: str) -> Path:
         """The probe gives the engine's own files from its root, and others as the launch names them."""
         inside = Path(self.scene.environment.root, path)
-        return (
-            inside
-            if path.startswith(f"{self.scene.environment.engine}/") and inside.parent.parent.exists()
-            else Path(path)
-        )
+        is_ours = path.startswith(f"{self.scene.environment.engine}/") and inside.parent.parent.exists()
+        return inside if is_ours else Path(path).absolute()
+
+    def shown(self, path: Path) -> str:
+        package = Path(self.scene.environment.root, self.scene.environment.engine)
+        return str(path.relative_to(package.parent) if path.is_relative_to(package) else path)
+
+    def shipped(self) -> list[Path]:
+        """The engine's own folder of MoE files, which a variable may hide."""
+        try:
+            return [self.engine().shipped]
+        except InputError:
+            return []
 
     def layers(self) -> list[KernelConfig]:
         """The MoE files that are read, the missing ones first."""
@@ -83,6 +91,8 @@ class Rehearsed:
     def why_unread(self, feature: str) -> str:
         state, backend = self.result.features.get(feature), self.result.features.get("moe-backend")
         runs = f"; its MoE backend is {backend.runs}" if feature == "moe-config" and backend and backend.runs else ""
+        if state and not state.reason and state.state != "unknown" and feature == "kernel-autotune":
+            return f"it is {state.state}, and this release of FlashInfer bundles no file that whyoff recognises"
         return ((state and state.reason) or next(iter(self.result.stumbles), "its layer could not be read")) + runs
 
     def target(self, asked: KernelConfig | None = None) -> Target:

@@ -35,5 +35,8 @@ class Tile(NamedTuple):
     def config(self) -> Config:
         return dict(zip(KEYS, self, strict=True))
 
+    def __str__(self) -> str:
+        return "{}×{}×{} g{} w{} s{}".format(*self)
+
     def having(self, **changes: int) -> "Tile":
         return self._replace(**changes)

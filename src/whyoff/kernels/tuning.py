@@ -12,17 +12,17 @@ from whyoff import cache
 from whyoff.engines import sources
 from whyoff.errors import InputError
 from whyoff.findings.kernel_config import Shape
-from whyoff.findings.tuning import Failure, Memory, Timing, Tuning
+from whyoff.findings.tuning import Failure, Memory, Tuning
 from whyoff.hardware import catalogue
 from whyoff.hosts.local import Message
 from whyoff.kernels import bench as benches
-from whyoff.kernels import cards, engine_code, files, shapes
+from whyoff.kernels import cards, engine_code, shapes
 from whyoff.kernels.bench import Bench, Errand
 from whyoff.kernels.engine_code import EngineCode
 from whyoff.kernels.exploring import Measured, explore
 from whyoff.kernels.finals import Finals, finalists
 from whyoff.kernels.fit import Kernel
-from whyoff.kernels.install import Destination, Entries
+from whyoff.kernels.install import Destination, completed
 from whyoff.kernels.search import SEEDS, Search
 from whyoff.kernels.sweep import Record
 from whyoff.kernels.target import Rehearsed, Target
@@ -94,34 +94,6 @@ def _search(kernel: Kernel, target: Target, batches: Sequence[int]) -> Search:
         return not kernel.objection(tile) and not repeated
 
     return Search({batch: seeds(batch) for batch in batches}, target.separate_down, is_worthwhile)
-
-
-def completed(kernel: Kernel, before: Target, tuned: Entries, without_triton: int = 0) -> Entries:
-    """The engine takes the nearest entry for any batch size, so the sizes that were not tuned get today's entries."""
-    try:
-        keys = {*BATCHES, *(files.read(before.loaded) if before.loaded else ())}
-    except InputError:
-        keys = set(BATCHES)
-    entries: Entries = {}
-    for batch in keys | ({without_triton} if without_triton else set()):
-        current = before.current(batch)
-        tiles = [Tile.of(current.up), Tile.of(current.down)]
-        if not current.error and not any(tile and (kernel.flaw(tile) or not kernel.fits(tile)) for tile in tiles):
-            entries[batch] = kernel.spelt(current.up), kernel.spelt(current.down)
-        elif tiles[0] and (mended := kernel.repaired(tiles[0])):
-            entries[batch] = (kernel.spelt(mended.config()),) * 2
-    entries |= tuned
-    if without_triton and (above := [batch for batch in entries if batch > without_triton]):
-        entries[without_triton + 1] = entries[min(above)]  # so that the CUDA kernel never gets a Triton tile
-    return entries
-
-
-def with_floors(bench: Bench, timings: dict[int, Timing]) -> tuple[Timing, ...]:
-    rates = bench.cards.gpu.gigabytes_per_second, bench.teraflops
-    return tuple(
-        msgspec.structs.replace(each, floor_us=round(shapes.floor_us(bench.shape, batch, *rates), 2))
-        for batch, each in sorted(timings.items())
-    )
 
 
 def _finals(bench: Bench, kernel: Kernel, search: Search, target: Target, fuses_sum: bool) -> Finals:
@@ -217,7 +189,7 @@ def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: fl
         seconds=round(time.monotonic() - began, 1),
         configs={batch: up for batch, (up, _) in tuned.items()},
         down_configs={batch: down for batch, (_, down) in tuned.items()} if target.separate_down else msgspec.UNSET,
-        timings=with_floors(bench, finals.timings),
+        timings=finals.with_floors(),
         sum_fusion=tuple(each for _, each in sorted(finals.fusions.items())),
         failures=tuple({str(each): each for each in failures}.values()),
         memory=Memory(bench.peak_memory, facts["weights"], facts["activations"]),
@@ -231,7 +203,7 @@ def tune(wishes: Wishes, options: Options) -> Tuning:
     variables = command.parse(wishes.launch).variables if wishes.launch else {}
     if wishes.shape:
         shapes.parse(wishes.shape, wishes.dtype)
-    found = cards.find(variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")))
+    found = cards.find(variables)
     if found is None:
         raise InputError(f"Tuning needs the card, and there is no NVIDIA GPU here. {_BORROW}")
     if options.gpu and catalogue.find(options.gpu).name != found.gpu.name:

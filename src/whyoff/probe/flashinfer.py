@@ -37,7 +37,7 @@ def bundled_tuning_file() -> dict[str, Any] | None:
         return None  # this release finds its tuning results in another way
     found, place = os.path.exists(file), f"{relative(path)}:{guards[-1].lineno}"
     has = f"FlashInfer bundles {'a' if found else 'no'} tuning file for this card"
-    unread = f". That is not the cause: it would not read one, since this is false at {place}: {text(guards[-1].test)}"
+    unread = f". Either way it reads none, since this is false at {place}: {text(guards[-1].test)}"
     note = has + (f", and this launch tells it to read one ({place})." if read else unread)
     described = {"file": os.path.basename(file), "found": found, "path": relative(file), "read": read, "note": note}
     return described | {"feature": "kernel-autotune", "optional": True}

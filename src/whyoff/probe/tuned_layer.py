@@ -1,16 +1,21 @@
 """The MoE layer behind a tuned file, read off the engine's call that picks its tile. It serves any engine."""
 
+import ast
 import inspect
 import os
+import re
 from typing import Any
 
 from .choices import PICKER, choices
 from .provenance.node import relative
+from .provenance.source import source
 from .provenance.trace import Call
 from .simulation.machine import Lookup
 from .simulation.stand_in import Kernel
 
 _QUANTIZATIONS = ("fp8_w8a8", "int8_w8a8", "int8_w8a16", "int4_w4a16")
+_USUAL = re.compile(r"(BLOCK_SIZE_[MNK]|GROUP_SIZE_M|num_(warps|stages|ctas)|maxnreg|enable_fp_fusion|launch_pdl)$")
+"""The keys of every tile, and Triton's own options."""
 
 
 def _shape(given: dict[str, Any], options: dict[str, Any], module: Any) -> dict[str, Any]:
@@ -34,6 +39,21 @@ def _shape(given: dict[str, Any], options: dict[str, Any], module: Any) -> dict[
     }
 
 
+def _refusing(picked: list[dict[str, Any]], gemm: Kernel | None, caller: Call) -> list[dict[str, Any]]:
+    """A config's keys go to the kernel as arguments, unless the engine knows one and takes it out on the way."""
+    keys = [[key for part in ("up", "down") for key in each.get(part, ()) if not _USUAL.match(key)] for each in picked]
+    if gemm is None or not any(keys):
+        return picked
+    nodes = [node for file in {gemm.call.file, caller.file} for node in ast.walk(ast.parse(source(file).content))]
+    kernels = [each for each in nodes if isinstance(each, ast.FunctionDef) and gemm.name.endswith(f".{each.name}")]
+    known = {each.value for each in nodes if isinstance(each, ast.Constant)} - {*gemm.options}
+    known |= {argument.arg for each in kernels for argument in each.args.args}
+    for choice, unusual in zip(picked, keys, strict=True):
+        if kernels and (refused := [key for key in unusual if key not in known]):
+            choice["error"] = f"KeyError: the kernel has no argument {refused[0]}"
+    return picked
+
+
 def details(tries: list[Lookup], gemm: Kernel | None, module: Any) -> dict[str, Any]:
     """`searched` and `layer` of a `KernelConfig`, from the look-ups of one file name by one layer of the model."""
     found: dict[str, Any] = {"searched": list(dict.fromkeys(relative(os.path.dirname(each.path)) for each in tries))}
@@ -51,7 +71,7 @@ def details(tries: list[Lookup], gemm: Kernel | None, module: Any) -> dict[str, 
     return found | {
         "layer": {
             "shape": shape,
-            "choices": choices(picker, given),
+            "choices": _refusing(choices(picker, given), gemm, call.caller),
             "separate_down": bool(given.get("return_down_config")),
             "swaps_operands": any(name.lower() == "swap_ab" for name in options),
             "file": relative(call.caller.file),

@@ -38,6 +38,9 @@ def _crash(problem: Problem) -> Finding:
 
 
 def _is_same_crash(finding: Finding, problem: Problem | None) -> bool:
+    if problem and finding.batch:
+        return "shared memory" in problem.message and "shared memory" in finding.notes[0]
+
     def letters(text: str) -> str:
         return re.sub(r"^\S*(Error|Exception): |[\W\d]", "", text)[:60]
 
@@ -54,7 +57,7 @@ def findings(report: Report, log: LogReport) -> tuple[Finding, ...]:
     """A crash that only the log shows comes first. Its other findings follow those with a fix."""
     marked, told = [], set[LogFinding]()
     for finding in report.findings:
-        lines = [each.log_line for each in _witnesses(finding, log)]
+        lines = [each.log_line for each in _witnesses(finding, log) if not finding.batch]
         if finding.kind == "crash" and log.problem and _is_same_crash(finding, log.problem):
             lines = [log.problem.log_line]
         told.update(each for each in log.findings if lines and each.feature and each.feature == finding.feature)
@@ -111,7 +114,7 @@ def disagreements(report: Report, log: LogReport, logged: dict[str, Any]) -> tup
     crash = next((each for each in report.findings if each.kind == "crash"), None)
     stages = {each.stage: each.log_line for each in log.timeline}
     survived = stages.get("serving") or (report.launch.status == "refused" and stages.get("weights"))
-    if crash and survived and not _is_same_crash(crash, log.problem):
+    if crash and not crash.batch and survived and not _is_same_crash(crash, log.problem):
         found.insert(0, Disagreement("launch", crash.summary, "it got past that", survived))
     for name, value in logged.items():
         if name in report.settings and value is not None and report.settings[name].value != value:

@@ -4,16 +4,20 @@ import difflib
 import re
 from collections.abc import Collection
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from whyoff.findings.causes import announcement, grounds, reasons
 from whyoff.findings.records import Cause, Finding, Fix, is_off
+from whyoff.hardware.catalogue import Gpu
+from whyoff.kernels.crashes import tile_findings
 from whyoff.launch.command import flag_of, groups
 from whyoff.rehearsal.fixes import Fixes
 from whyoff.rehearsal.inert import inert_flags
 from whyoff.rehearsal.result import Rehearsal
 
 _TUNED = {"moe-config": "MoE kernels", "dense-config": "dense GEMM kernels"}
+_TUNE = "run `whyoff tune -- LAUNCH` on the card, or `whyoff borrow` without it"
 _HARM = re.compile(
     r"regress|slower|slows|no (gain|benefit|speed)|corrupt|incorrect|wrong|accuracy|crash|hang\b", re.IGNORECASE
 )
@@ -71,7 +75,9 @@ def _loss(fixes: Fixes, feature: str) -> Finding:
     ]
     if missing:
         summary, notes = f"{_TUNED[feature]} run on default tiles", tuple(f"no {name}" for name in missing)
-        fix = Fix("tune", advice=f"run the engine's tuner on this card to make {'them' if missing[1:] else 'it'}")
+        theirs = f"run the engine's tuner on this card to make {'them' if missing[1:] else 'it'}"
+        ours = any(each.layer and each.file in missing for each in base.kernel_configs)
+        fix = Fix("tune", advice=_TUNE if ours else theirs)
     else:
         summary, notes, found = is_off(feature), base.notes(feature), fixes.turning_on(feature)
         fix = (
@@ -103,6 +109,7 @@ def findings(fixes: Fixes, only: Collection[str] | None = None) -> list[Finding]
     if base.crash:
         found.append(_crash(fixes, "the server will stop as it starts", base.crash.message, base.crash.causes))
     covered = {each.feature for each in found}
+    found += tile_findings(base, convert(fixes.host, Gpu), fixes.launch.engine)
     return found + [_loss(fixes, name) for name in off if name not in covered]
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from whyoff.findings.causes import announcement, grounds
-from whyoff.findings.records import Assumption, Cause, Explanation, Finding, Report
+from whyoff.findings.records import Assumption, Cause, Explanation, Finding, Outcome, Report, Subject
 from whyoff.launch.command import is_flag
 from whyoff.render import text_causes
 from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, place, shown
 
 _INDENT = 7
-_COLOURS = {"CRASH": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
+_COLOURS = {"CRASH": "red", "WRONG": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
 _ALWAYS_SAID = (
     "mixed-gpus",
@@ -28,7 +28,11 @@ _ALWAYS_SAID = (
 
 
 def opening(result: Report | Explanation, width: int) -> Page:
-    page, subject = Page(width), result.subject
+    heading(page := Page(width), result.subject, result.launch)
+    return page
+
+
+def heading(page: Page, subject: Subject, launch: Outcome) -> None:
     model = PurePath(subject.model.removesuffix("config.json")).name or subject.model
     traits = f" ({', '.join(subject.traits)})" if subject.traits else ""
     link = f", {_LINKS[subject.interconnect]}" if subject.gpus > 1 else ""
@@ -36,11 +40,10 @@ def opening(result: Report | Explanation, width: int) -> Page:
     page.add(f"{subject.engine} {subject.version} · {model}{traits}", bold=True)
     page.add(f"{subject.gpus} × {subject.gpu_label} ({subject.architecture}{link}) · simulated{compared}")
     page.gap()
-    if result.launch.status == "undecided":
-        page.add(f"undecided: {result.launch.message}", _INDENT, label="?", bold=True)
+    if launch.status == "undecided":
+        page.add(f"undecided: {launch.message}", _INDENT, label="?", bold=True)
         page.add("That may be a limit of the rehearsal rather than a fault of the launch. --debug shows more.", _INDENT)
         page.gap()
-    return page
 
 
 def _warning_on(finding: Finding) -> Cause | None:
@@ -77,7 +80,9 @@ def finding(
     page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True, marked: bool = False
 ) -> None:
     """`marked` adds whether the rehearsal shows it, the log, or both."""
-    label = {"crash": "CRASH", "inert-flag": "INERT"}.get(found.kind, found.fix.action.upper())
+    label = {"crash": "CRASH", "inert-flag": "INERT"}.get(
+        found.kind, "WRONG" if found.batch else found.fix.action.upper()
+    )
     asked_for = any(word.startswith(("--disable", "--no-", "--enforce-eager")) for word in found.fix.remove)
     title = found.summary + (", silently" if found.kind == "silent" and not asked_for and not found.log_line else "")
     if found.reference_has_it:
@@ -93,11 +98,11 @@ def finding(
     else:
         said = None if "authors" in (found.fix.caution or "") or found.evidence == "observed" else announcement(causes)
         notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
-        for note in notes if label in ("CRASH", "SEEN") else ():
+        for note in notes if label in ("CRASH", "WRONG", "SEEN") else ():
             page.add(clipped(note, 900), _INDENT)
         for cause in causes:
             text_causes.brief(page, cause, _INDENT)
-        for note in notes if label not in ("CRASH", "SEEN") else ():
+        for note in notes if label not in ("CRASH", "WRONG", "SEEN") else ():
             page.add(note, _INDENT, 2)
     _advice(page, found)
     page.gap()

@@ -14,7 +14,7 @@ from whyoff.render.tables import size
 from whyoff.render.text_causes import clipped
 
 _WORTH_HAVING = 0.01
-_KEY = "A tile is BLOCK_SIZE_M×N×K, then GROUP_SIZE_M, warps and stages."
+TILE_KEY = "A tile is BLOCK_SIZE_M×N×K, then GROUP_SIZE_M, warps and stages."
 
 
 def tile(config: dict[str, Any]) -> str:
@@ -71,7 +71,7 @@ def _tiles(page: Page, result: Tuning | Borrowing, times: dict[int, str]) -> Non
         page.whole(
             f"{batch:>5}{times.get(batch, '')}  {tile(config):<24}{tile(downs[batch]) if downs else ''}".rstrip()
         )
-    page.add(_KEY, dim=True)
+    page.add(TILE_KEY, dim=True)
     page.gap()
 
 
@@ -132,9 +132,9 @@ def borrowing(result: Borrowing, width: int) -> str:
     page.add(f"{result.engine} {result.version} · {_layer(result.shape)}", bold=True)
     page.add(result.gpu)
     page.gap()
-    if result.donor:
-        page.whole(f"Donor  {result.donor}")
-    page.add(result.reason, 7 if result.donor else 0)
+    if path := result.donor or result.loaded:
+        page.whole(f"{'Donor' if result.donor else 'Loads'}  {path}")
+    page.add(result.reason, 7 if path else 0)
     page.gap()
     same: dict[tuple[str, str], list[int]] = {}
     for each in result.repairs:

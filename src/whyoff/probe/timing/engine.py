@@ -18,7 +18,7 @@ from .excerpt import Excerpts
 
 Message = dict[str, Any]
 _QUANTIZATIONS = ("fp8_w8a8", "int8_w8a8", "int8_w8a16", "int4_w4a16")
-_GROWING = ("EM", "num_valid_tokens")
+GROWING = {"EM", "num_valid_tokens"}
 """Triton would compile again for each way that these divide by 16. They are only compared and divided."""
 
 
@@ -98,7 +98,7 @@ class Engine:
         if not vars(kernel).get("unspecialized"):
             vars(kernel)["unspecialized"] = True
             for parameter in kernel.params:
-                parameter.do_not_specialize = parameter.do_not_specialize or parameter.name in _GROWING
+                parameter.do_not_specialize = parameter.do_not_specialize or parameter.name in GROWING
         self.launched.append(self.run_kernel(kernel, *given, **options))
 
     def skips_sorting(self, batch: int) -> bool:

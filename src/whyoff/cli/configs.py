@@ -1,0 +1,43 @@
+"""`whyoff configs`."""
+
+from typing import Any
+
+import click
+
+from whyoff.cli.kernel_options import launch_options
+from whyoff.cli.output import progress_display, show
+from whyoff.cli.rehearsing import LaunchCommand
+
+RESULT = "whyoff.findings.inventory:Inventory"
+
+
+class _ConfigsCommand(LaunchCommand):
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[FILE...]", "[OPTIONS]", "[-- LAUNCH]"]
+
+
+@click.command(cls=_ConfigsCommand)
+@click.argument("paths", nargs=-1)
+@click.option(
+    "--dtype", metavar="TYPE", help="The weights that FILE is for, as in `tune`. Default: what its name says."
+)
+@launch_options()
+def configs(paths: tuple[str, ...], dtype: str | None, output: str, everything: bool, **chosen: Any) -> None:
+    """Say which tuned kernel files a launch loads, and whether they fit.
+
+    \b
+    whyoff configs --gpu rtx-pro-6000 -- sglang serve --model-path Qwen/Qwen3-30B-A3B
+    whyoff configs 'E=128,N=768,device_name=NVIDIA_B200.json' --gpu rtx-5090
+    """
+    from whyoff.findings.status import inventory_status
+    from whyoff.kernels import inspection
+    from whyoff.rehearsal.scene import Options
+    from whyoff.render import text_configs
+
+    context = click.get_current_context()
+    if not paths and not context.meta["launch"]:
+        raise click.UsageError("Give tuned files, or a launch after `--`.")
+    with progress_display(plain=chosen["debug"]) as progress:
+        result = inspection.inventory(paths, context.meta["launch"], dtype, Options(progress=progress, **chosen))
+    show(result, output, text_configs.render, everything)
+    context.exit(inventory_status(result))

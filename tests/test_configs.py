@@ -1,0 +1,229 @@
+"""`whyoff configs`, `whyoff borrow` and the crashes that `check` foresees. No GPU."""
+
+import csv
+import json
+import shlex
+
+import jsonschema
+import pytest
+from conftest import CASES, model, whyoff
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whyoff.errors import InputError
+from whyoff.findings.kernel_config import Shape
+from whyoff.hardware.catalogue import find
+from whyoff.kernels import donors, files, shapes, shelves
+from whyoff.kernels.chips import Kinship, kinship
+from whyoff.kernels.fit import Kernel
+from whyoff.kernels.target import Target
+from whyoff.kernels.tile import KEYS, Tile
+
+BLOCK = ",dtype=fp8_w8a8,block_shape=[128, 128]"
+SERVER, MAX_Q = (f"NVIDIA_RTX_PRO_6000_Blackwell_{each}_Edition" for each in ("Server", "Max-Q_Workstation"))
+SMALL, LARGE, SPILLING = Tile(16, 64, 128), Tile(128, 128, 128, 1, 8, 5), Tile(128, 256, 64, 1, 4, 2)
+
+
+def rows(name):
+    return list(csv.DictReader((CASES / "tuning" / name).read_text().splitlines()))
+
+
+def tile_of(row):
+    return Tile(*(int(row[key]) for key in KEYS))
+
+
+def written(folder, name, tiles):
+    folder.mkdir(parents=True, exist_ok=True)
+    entries = {batch: each.config() if isinstance(each, Tile) else each for batch, each in tiles.items()}
+    (folder / name).write_text(json.dumps(entries))
+    return folder / name
+
+
+def answer(command, *words, **options):
+    done = whyoff(command, "--format", "json", *words, **options)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    jsonschema.validate(result, json.loads((CASES.parents[1] / f"docs/schema/{command}.json").read_text()))
+    return done.returncode, result
+
+
+@pytest.mark.parametrize(("sm", "gpu"), [("90", "h100"), ("120", "rtx-pro-6000")])
+@pytest.mark.parametrize("dtype", ["bf16", "fp8"])
+def test_fit_agrees_with_the_compiler(tmp_path, sm, gpu, dtype):
+    recorded = [row for row in rows("shared-memory.csv") if (row["sm"], row["dtype"]) == (sm, dtype)]
+    name = f"E=256,N=256,device_name=NVIDIA_B200{BLOCK * (dtype == 'fp8')}.json"
+    path = written(tmp_path, name, dict(enumerate(map(tile_of, recorded), 1)))
+    status, result = answer("configs", path, "--gpu", gpu)
+    (file,), needed = result["files"], [int(row["shared_bytes"]) for row in recorded]
+    assert [each["fits"] for each in file["entries"]] == [each <= result["shared_memory_limit"] for each in needed]
+    errors = [abs(each["shared_bytes"] - size) for each, size in zip(file["entries"], needed, strict=True)]
+    assert max(errors) <= (1024 if dtype == "fp8" else 0)
+    assert (status, file["measured"]) == (1, sm == "90")
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("bf16", "bf16"), ("fp8-block", "fp8_block")])
+def test_the_tiles_that_are_said_to_spill_are_those_that_spilled_badly(kind, dtype):
+    kernel = Kernel.of(find("h100"), "sglang", shapes.typed(Shape(256, 256, 3072, 8), dtype))
+    ran = {tile_of(row): int(row["spills"]) for row in rows(f"sweep-E256-N256-{kind}.csv") if row["status"] == "ok"}
+    assert {tile for tile in ran if kernel.spills(tile)} == {tile for tile, spills in ran.items() if spills >= 50}
+
+
+def test_a_step_over_two_scale_blocks_is_invalid_for_sglang_alone(tmp_path):
+    def valid(block):
+        path = written(tmp_path, f"E=8,N=256,device_name=NVIDIA_H200{block}.json", {1: SMALL, 2: SMALL.having(k=256)})
+        return [each["valid"] for each in answer("configs", path, "--gpu", "h200")[1]["files"][0]["entries"]]
+
+    assert (valid(BLOCK), valid(BLOCK.replace(" ", ""))) == ([True, False], [True, True])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"1": GOOD, "64": {"BLOCK_SIZE_M": 16}}', 'entry "64" lacks BLOCK_SIZE_N'),
+        ('{"1": GOOD, "8": [16, 64]}', 'entry "8" must be an object'),
+        ('{"small": GOOD}', 'entry "small" is no batch size'),
+        ('{"1": GOOD, "24": {"BLOCK_SIZE_M": "16"}}', 'entry "24" has BLOCK_SIZE_M "16"'),
+        ('{"1": GOOD, "32": {"BLOCK_SIZE_M": 16,}}', 'in or after entry "32"'),
+        ("{}", "holds no entries"),
+    ],
+)
+def test_a_malformed_file_names_its_bad_entry(tmp_path, content, words):
+    (tmp_path / "file.json").write_text(content.replace("GOOD", json.dumps(SMALL.config())))
+    done = whyoff("configs", tmp_path / "file.json", "--gpu", "h100")
+    assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_the_engine_cannot_decode_is_judged_and_flagged(tmp_path, encoding):
+    (tmp_path / "file.json").write_text(json.dumps({1: SMALL.config()}), encoding)
+    status, result = answer("configs", tmp_path / "file.json", "--gpu", "h100")
+    assert status == 1 and result["files"][0]["entries"][0]["fits"] and "UTF-8" in result["files"][0]["problems"][0]
+
+
+@given(st.text(alphabet="EN=,hidentopk0128 x_b", max_size=40), st.sampled_from(["", "E=8,N=64,hidden=64,topk=2,"]))
+def test_any_text_is_a_shape_or_an_input_error(text, start):
+    try:
+        assert 0 < (shape := shapes.parse(start + text)).topk <= shape.experts
+    except InputError as error:
+        assert "--shape" in str(error) or "dtype" in str(error)
+
+
+@given(st.tuples(*[st.sampled_from([16, 32, 64, 128, 256, 512])] * 3), st.sampled_from([2, 4, 8]), st.integers(1, 9))
+def test_a_repaired_tile_has_no_objection(sizes, warps, stages):
+    kernel = Kernel(find("gb10"), "sglang", "fp8_w8a8", (128, 128))
+    assert not kernel.objection(kernel.repaired(Tile(*sizes, 1, warps, stages)))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "device", "expected"),
+    [
+        ("rtx-pro-6000", SERVER, Kinship.SAME_CARD),
+        ("rtx-pro-6000", MAX_Q, Kinship.SAME_CHIP),
+        ("h20", "NVIDIA_H20-3e", Kinship.SAME_CHIP),
+        ("h100", "NVIDIA_H800", Kinship.SAME_CHIP),
+        ("h200", "NVIDIA_H20", Kinship.SAME_ARCHITECTURE),
+        ("rtx-5090", "NVIDIA_L20", Kinship.SAME_INSTRUCTIONS),
+        ("rtx-5090", "NVIDIA_B200", Kinship.NVIDIA),
+        ("h100", "AMD_Instinct_MI300X", Kinship.NONE),
+    ],
+)
+def test_kinship(gpu, device, expected):
+    assert kinship(find(gpu), device) == expected
+
+
+@pytest.mark.parametrize(
+    ("has", "part"),
+    [
+        (f"{MAX_Q}{BLOCK}.json", "edition"),
+        (f"NVIDIA_B200{BLOCK}.json", "device name"),
+        (f"{SERVER}{BLOCK.replace('fp8', 'int8')}.json", "dtype"),
+        (f"{SERVER}{BLOCK.replace(' ', '')}.json", "block shape"),
+        (f"{SERVER}{BLOCK}.json.txt", "spelling"),
+    ],
+)
+def test_a_near_miss_names_the_part_that_differs(has, part):
+    asked, has = (f"E=8,N=64,device_name={each}" for each in (f"{SERVER}{BLOCK}.json", has))
+    assert [each.name for each in shelves.differences(asked, has, find("rtx-pro-6000"))] == [part]
+
+
+def test_the_same_chip_is_the_donor_even_if_it_needs_repairs(tmp_path):
+    shape, gpu = Shape(8, 64, 64, 2), find("rtx-pro-6000")
+    target = Target(shape, f"E=8,N=64,device_name={SERVER}.json", "", None, (), separate_down=True)
+    paths = [written(tmp_path, "E=8,N=64,device_name=NVIDIA_B200.json", {1: SMALL})]
+    paths += [written(tmp_path, f"E=8,N=64,device_name={MAX_Q}.json", {1: SMALL, 512: LARGE, 2048: SPILLING})]
+    paths += [written(tmp_path, f"E=8,N=64,device_name={SERVER}{BLOCK}.json", {1: SMALL})]
+    written(tmp_path, f"E=8,N=64,device_name={MAX_Q}_down.json", {1: SMALL.having(m=64, n=32)})
+    gift = donors.best(kernel := Kernel.of(gpu, "sglang", shape), target, paths, tmp_path)
+    assert (gift.donor, {each.batch for each in gift.repairs}) == (paths[1], {512, 2048})
+    tiles = [(Tile.of(up), Tile.of(down)) for up, down in gift.entries.values()]
+    assert tiles[0] == (SMALL, SMALL.having(n=32))
+    assert all(up.m == down.m and not kernel.objection(up) and not kernel.objection(down) for up, down in tiles)
+
+
+def launch(gpu, name, flags="", variables=(), engine="sglang==0.5.10"):
+    serve = ["sglang", "serve", "--model-path"] if engine.startswith("sglang") else ["vllm", "serve"]
+    return ["--engine", engine, "--gpu", gpu, "--", *variables, *serve, name, *flags.split()]
+
+
+@pytest.mark.engine
+def test_a_default_tile_that_stops_the_server_is_foreseen_and_borrow_mends_it(tmp_path):
+    config = json.loads((CASES / "models/qwen3-30b-a3b/config.json").read_text())
+    config["quantization_config"] = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    status, report = answer("check", "--vs", "none", *launch("gb10", tmp_path))
+    crash = report["findings"][0]
+    assert (status, crash["kind"], crash["batch"], crash["fix"]["action"]) == (1, "crash", 129, "tune")
+    assert "147,456 bytes" in crash["notes"][0] and "129 tokens" in crash["summary"]
+    folder = tmp_path / "my configs"
+    done = whyoff("borrow", "--out", folder, *launch("gb10", tmp_path))
+    assert done.returncode == 0 and "Unmeasured" in done.stdout
+    export, variable = shlex.split(done.stdout.splitlines()[-1])
+    assert (export, variable) == ("export", f"SGLANG_MOE_CONFIG_DIR={folder}")
+    status, after = answer("configs", *launch("gb10", tmp_path, variables=[variable]))
+    assert (status, after["findings"], after["kernel_configs"][0]["found"]) == (0, [], True)
+    assert len(list(folder.glob("configs/triton_*/*.json"))) > 200  # the variable replaces the shipped folder
+
+
+@pytest.mark.engine
+def test_a_copied_file_with_faults_is_found_out_and_kept_as_a_backup(tmp_path):
+    name = f"E=256,N=256,device_name={SERVER}{BLOCK}.json"
+    tiles = {1: SMALL, 64: SMALL.having(k=256), 1024: LARGE}
+    before = (path := written(tmp_path / "configs/triton_3_4_0", name, tiles)).read_bytes()
+    words = launch("rtx-pro-6000", model("qwen3.5-122b-a10b-fp8"), "--tp 4", [f"SGLANG_MOE_CONFIG_DIR={tmp_path}"])
+    status, result = answer("configs", *words)
+    assert [(each["kind"], each["batch"]) for each in result["findings"]] == [("silent", 33), ("crash", 545)]
+    assert status == 1 and "falls back" in result["kernel_configs"][0]["note"]
+    assert {each["feature"] for each in result["kernel_configs"]} == {"moe-config", "dense-config"}
+    path = path.rename(written(tmp_path / "configs/triton_3_5_1", name, {}))
+    status, result = answer("borrow", *words)
+    assert (status, [each["batch"] for each in result["repairs"]], result["measured"]) == (0, [64, 1024], False)
+    assert (
+        result["installed"]["backups"] == [f"{path}.1.bak"] and path.with_name(f"{name}.1.bak").read_bytes() == before
+    )
+    assert files.read(path)[64] == SMALL.config()
+
+
+@pytest.mark.engine
+def test_a_file_in_the_wrong_place_and_one_with_the_other_engines_key(tmp_path):
+    name = "E=128,N=768,device_name=NVIDIA_L40S.json"
+    path = written(tmp_path, name, {1: SMALL.config() | {"SPLIT_K": 1}})
+    words = launch("l40s", model("qwen3-30b-a3b"), variables=[f"SGLANG_MOE_CONFIG_DIR={tmp_path}"])
+    miss = answer("configs", *words)[1]["near_misses"][0]
+    assert (miss["path"], miss["differs"]["name"]) == (str(path), "folder")
+    path.rename(written(tmp_path / "configs/triton_3_5_1", name, {}))
+    (crash,) = answer("configs", *words)[1]["findings"]
+    assert (crash["kind"], crash["batch"]) == ("crash", 1) and "SPLIT_K" in crash["notes"][0]
+
+
+@pytest.mark.engine
+def test_vllm_borrows_for_triton_and_reads_no_file_for_another_backend(tmp_path):
+    words = launch("rtx-pro-6000", model("vllm-qwen3-30b-a3b-fp8"), "--moe-backend triton", engine="vllm==0.35.0")
+    status, result = answer("borrow", *words, cwd=tmp_path)
+    assert (status, result["installed"]["loads"], result["installed"]["copied"]) == (0, True, 0)
+    name = f"E=128,N=768,device_name={SERVER}{BLOCK.replace(' ', '')}.json"
+    assert [each.name for each in (tmp_path / "whyoff-configs").iterdir()] == [name]
+    words = launch("b200", model("vllm-qwen3-30b-a3b-fp8"), engine="vllm==0.35.0")
+    status, result = answer("configs", *words)
+    assert status == 0 and "FLASHINFER" in result["unread"]["moe-config"]
+    refused = whyoff("borrow", *words, cwd=tmp_path)
+    assert refused.returncode == 2 and "No tuned MoE file was asked for" in refused.stderr
