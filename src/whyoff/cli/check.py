@@ -1,5 +1,6 @@
 """`whyoff check`."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,9 @@ RESULT = "whyoff.findings.records:Report"
 @click.option("--log", metavar="FILE", help="A server's log to compare with. Without LAUNCH, it gives the launch too.")
 @click.option("--log-model", "model", metavar="NAME", help="The log's model here: a folder, config.json or hub id.")
 @click.option("--power", metavar="FILE", help="A trace as `whyoff power` reads it, whose verdict is shown first.")
+@click.option(
+    "--try-upgrade", is_flag=True, help="Where no flag helps, look for a newer release that does. It fetches several."
+)
 def check(log: str | None, model: str | None, power: str | None, **options: Any) -> None:
     """Say what will be off for a launch, and what to do.
 
@@ -44,8 +48,10 @@ def check(log: str | None, model: str | None, power: str | None, **options: Any)
             from whyoff.rehearsal import analyses
 
             return replace(analyses.check(launch, chosen), power=cards)
-        from whyoff.rehearsal import with_log
+        from whyoff.rehearsal import upgrades, with_log
 
-        return replace(with_log.check(log, model, launch, chosen), power=cards)
+        report = with_log.check(log, model, launch, chosen)
+        on_its_card = dataclasses.replace(chosen, gpu=chosen.gpu or report.subject.gpu)
+        return replace(upgrades.with_upgrades(report, on_its_card), power=cards)
 
     answer(analyse, text_check.render, **options)

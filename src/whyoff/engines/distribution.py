@@ -65,22 +65,27 @@ def requirement_of(engine: str, choice: str) -> Requirement:
     return requirement
 
 
-def from_index(engine: str, requirement: Requirement, installer: Installer) -> Distribution:
-    failures = []
-    # A release may have wheels for newer Pythons only. We read its Python files alone, so any of its wheels will do.
-    for minor in dict.fromkeys([sys.version_info.minor, 12, 13]):
+def newest(engine: str, specifier: str, installer: Installer) -> tuple[str, list[str]] | None:
+    """The best release that has a wheel, and the options that fetch it.
+
+    A release may have wheels for newer Pythons only. We read its Python files alone, so any of its wheels will do.
+    """
+    for minor in dict.fromkeys([12, sys.version_info.minor, 13]):
         options = ["--no-deps", "--no-build", f"--python-platform={SERVING_PLATFORM}", f"--python-version=3.{minor}"]
         try:
-            version = installer.resolve([f"{engine}{requirement.specifier}"], sys.executable, *options)[engine]
+            return installer.resolve([f"{engine}{specifier}"], sys.executable, *options)[engine], options
         except InstallerError as error:
             if error.unreachable or "No solution" not in str(error):
-                raise InputError(f"Cannot fetch {requirement}. {error}") from error
-            failures.append(error)
-            continue
-        return _unpacked(engine, _fetched(engine, version, installer, options))
-    raise InputError(
-        f"The package index has no wheel of {requirement}. `pip index versions {engine}` lists the releases."
-    ) from failures[0]
+                raise InputError(f"Cannot fetch {engine}{specifier}. {error}") from error
+    return None
+
+
+def from_index(engine: str, requirement: Requirement, installer: Installer) -> Distribution:
+    if (found := newest(engine, str(requirement.specifier), installer)) is None:
+        raise InputError(
+            f"The package index has no wheel of {requirement}. `pip index versions {engine}` lists the releases."
+        )
+    return _unpacked(engine, _fetched(engine, found[0], installer, found[1]))
 
 
 def from_cache(engine: str, requirement: Requirement) -> Distribution | None:

@@ -1,7 +1,7 @@
 """Ways to walk a tree of causes."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from whyoff.findings.records import Cause, Fact
 
@@ -78,6 +78,12 @@ def leads(causes: Iterable[Cause], own: Container[str]) -> tuple[Cause, ...]:
         announced = [each for each in _operands(cause) if each.logged]
         found += writes or missed or announced[-1:] or [_behind_assignments(cause)]
     return behind_setters(found)
+
+
+def deciding(causes: Sequence[Cause]) -> tuple[Cause, ...]:
+    """Of a setting's causes, the tests of the card if it rests on any, or else its writes."""
+    writes = [each for each in causes if each.role == "write"]
+    return tuple(each for each in causes if each.role == "operand") or behind_setters(writes) or tuple(causes)
 
 
 def announcement(causes: Iterable[Cause]) -> str | None:

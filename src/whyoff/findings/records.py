@@ -76,6 +76,17 @@ class Setting(Struct, frozen=True):
     """The writes by which start-up changes it, after the arguments are resolved."""
 
 
+class Candidate(Struct, frozen=True):
+    """A backend that the engine weighs for a kernel choice."""
+
+    name: str
+    outcome: Literal["chosen", "rejected", "behind", "unknown"]
+    """`behind`: it ranks after the one that is chosen."""
+    reason: str | None = None
+    """In the engine's own words, where it has some."""
+    causes: tuple[Cause, ...] = ()
+
+
 class Feature(Struct, frozen=True):
     state: State
     runs: str | None = None
@@ -84,6 +95,8 @@ class Feature(Struct, frozen=True):
     """Why the state is unknown or n/a, or what else is worth knowing about it."""
     opt_in: bool = False
     """Whether the engine never turns it on unasked, so that "off" is no loss."""
+    candidates: tuple[Candidate, ...] = ()
+    """For a backend, what the engine chooses from, in its order. `check` leaves them out."""
 
 
 class Change(Struct, frozen=True):
@@ -103,6 +116,8 @@ class Fix(Struct, frozen=True):
     """Why it may be a bad trade: the authors say that it does harm, or it drops a flag that has another job."""
     also_changes: tuple[Change, ...] = ()
     command: str | None = None
+    release: str | None = None
+    """For an upgrade, the requirement to install. `command` is then the launch as that release takes it."""
 
 
 class Finding(Struct, frozen=True):
@@ -154,6 +169,8 @@ class Subject(Struct, frozen=True):
     """The cards that the launch uses on each host."""
     interconnect: str
     reference: str | None
+    packages: dict[str, str] = {}
+    """The versions of CUDA, torch and the kernel libraries."""
 
 
 class Report(Struct, frozen=True, kw_only=True):

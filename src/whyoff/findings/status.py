@@ -1,5 +1,6 @@
 """The exit status that a result stands for."""
 
+from whyoff.findings.comparison import Comparison
 from whyoff.findings.gates import GateMap
 from whyoff.findings.inventory import Inventory
 from whyoff.findings.logs import LogReport
@@ -19,6 +20,16 @@ def exit_status(result: Report | Explanation) -> int:
     undecided = result.launch.status == "undecided" or any(each.state == "unknown" for each in result.features.values())
     undecided = undecided or any(each.topic == "start-up" for each in result.assumptions)
     return UNDECIDED if undecided else NOTHING_TO_DO
+
+
+def comparison_status(comparison: Comparison) -> int:
+    """As for diff, a feature that differs is something to act on. So is a column that does not start."""
+    columns = comparison.columns
+    stops = any(each.launch.status == "refused" or each.crash for each in columns)
+    if stops or any(each.kind == "feature" for each in comparison.differences):
+        return ACT
+    unknown = any(feature.state == "unknown" for each in columns for feature in each.features.values())
+    return UNDECIDED if unknown or any(each.launch.status == "undecided" for each in columns) else NOTHING_TO_DO
 
 
 def power_status(report: PowerReport) -> int:

@@ -109,6 +109,9 @@ class EngineAdapter(ABC):
 def _explained(statements: Statements, names: list[str], focus: list[str]) -> Message:
     settings, rules = statements.settings, statements.rules
     behind = {name: rules.behind(name, settings.values[name], settings.resolved_at) for name in names}
+    for nodes in behind.values():
+        tests = (test for each in nodes if each.role == "write" for test in each.tests_of_the_card())
+        nodes += list(dict.fromkeys(tests))[:2]
     return {
         "focus": focus,
         "causes": {name: [each.export(DEPTH if name in focus else 1) for each in behind[name]] for name in names},

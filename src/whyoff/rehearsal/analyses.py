@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whyoff.errors import InputError
 from whyoff.findings.records import FEATURES, Explanation, Report
-from whyoff.rehearsal import losses
+from whyoff.rehearsal import losses, upgrades
 from whyoff.rehearsal.result import Rehearsal
 from whyoff.rehearsal.run import Run
 from whyoff.rehearsal.scene import Options, Scene
@@ -42,7 +42,7 @@ def check(launch: str | Sequence[str], options: Options | None = None) -> Report
             run = Run(scene, stage)
             return report_of(run), run.is_whole()
 
-    return scene.remembered("check", Report, find)
+    return upgrades.with_upgrades(scene.remembered("check", Report, find), scene.options)
 
 
 def _features_named(name: str, here: Rehearsal) -> list[str]:

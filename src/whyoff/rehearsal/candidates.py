@@ -8,6 +8,7 @@ from whyoff.findings.causes import grounds
 from whyoff.findings.records import Cause, Fact
 from whyoff.launch import nested
 from whyoff.launch.command import Launch
+from whyoff.rehearsal.removals import removal
 from whyoff.rehearsal.result import Rehearsal
 
 _ADDITIONS, _REMOVALS = 6, 3
@@ -126,10 +127,13 @@ class Candidates:
         additions = [each for each in dict.fromkeys(found) if each.add and self._may_add(each)]
         removals = [each for each in dict.fromkeys(found) if not each.add]
         edits = [undo, *(undo + each for each in additions[:_ADDITIONS]), *removals[:_REMOVALS], sum(removals, Edit())]
+        edits += [sum(removals, Edit()) + each for each in additions[:1]]
         return [each for each in dict.fromkeys(edits) if each != Edit()]
 
     def for_refusal(self, message: str, causes: Sequence[Cause]) -> list[Edit]:
         """What the engine's message recommends, a backend included; or else dropping a flag that led to it."""
+        if (gone := removal(self.launch, self.base)) and gone.advised:
+            return [Edit(gone.add, gone.remove)]
         if re.search(r"<\w+>", message):
             return []  # the advice has a blank that only the user can fill
         blamed = [flag for flag, _ in _FLAG.findall(message)]

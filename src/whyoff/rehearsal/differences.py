@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from whyoff.findings.causes import behind_setters
+from whyoff.findings.causes import deciding
 from whyoff.findings.records import Difference
 from whyoff.rehearsal.result import Rehearsal, Switch
 
 
 def _setting(name: str, here: Rehearsal, reference: Rehearsal) -> Difference:
-    causes = here.causes.get(name, ())
-    writes = tuple(each for each in causes if each.role == "write")
-    return Difference(name, "setting", here.values[name], reference.values.get(name), behind_setters(writes) or causes)
+    return Difference(
+        name, "setting", here.values[name], reference.values.get(name), deciding(here.causes.get(name, ()))
+    )
 
 
 def differences(here: Rehearsal, reference: Rehearsal, lost: Sequence[Switch]) -> tuple[Difference, ...]:

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec import convert
 from msgspec.structs import replace
 
 from whyoff.findings.causes import announcement, grounds, reasons
-from whyoff.findings.records import Cause, Finding, Fix, is_off
+from whyoff.findings.records import FEATURES, Cause, Finding, Fix, is_off
 from whyoff.hardware.catalogue import Gpu
 from whyoff.kernels.crashes import tile_findings
 from whyoff.launch.command import flag_of, groups
@@ -36,7 +36,9 @@ def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) 
 
 def _caution(fixes: Fixes, feature: str, fix: Fix) -> str | None:
     """Why a verified fix may still be a bad trade. On is not always better."""
-    harmless = fixes.candidates.typed(fixes.base.switches[feature] + fixes.candidates.backends)
+    gained = [feature, *(each.name for each in fix.also_changes if each.name in FEATURES and each.before == "off")]
+    own = [name for each in gained for name in fixes.base.switches[each]]
+    harmless = fixes.candidates.typed(own + fixes.candidates.backends)
     given_up = [
         flag for flag in map(flag_of, groups(fix.remove)) if flag and flag not in harmless and flag not in fix.add
     ]
@@ -118,4 +120,8 @@ def ranked(found: list[Finding], reference: Rehearsal | None) -> tuple[Finding, 
         has_it = reference and finding.feature and reference.state(finding.feature) == "on"
         return replace(finding, reference_has_it=bool(has_it) and not (finding.feature or "").endswith("-backend"))
 
-    return tuple(sorted(map(compared, found), key=_rank))
+    return in_order(map(compared, found))
+
+
+def in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(found, key=_rank))

@@ -24,7 +24,7 @@ class Run:
     def __init__(self, scene: Scene, stage: Stage, focus: str = "") -> None:
         self.scene, self.stage = scene, stage
         launch, host = scene.launch, scene.simulation(scene.host)
-        scene.options.progress(f"Rehearsing on {scene.host.gpu.label}")
+        scene.options.progress(f"Rehearsing {launch.engine} {scene.environment.version} on {scene.host.gpu.label}")
         shared = "switches.json" if scene.reference and not focus else None
         self.job = stage.submit(launch, host, explain=True, focus=focus, against=shared)
         self.other = scene.reference and stage.submit(launch, scene.simulation(scene.reference), publish=shared)

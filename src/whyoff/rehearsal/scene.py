@@ -43,6 +43,7 @@ class Options:
     cuda: str | None = None
     vs: str | None = None
     trust_remote_code: bool = False
+    try_upgrade: bool = False
     timeout: int = 180
     use_cache: bool = True
     debug: bool = False
@@ -82,12 +83,16 @@ class Scene:
         gpu, engine = self.host.gpu, self.environment
         reference = self.reference.gpu.label if self.reference else None
         host = (gpu.name, gpu.label, gpu.architecture, cards or self.host.count, self.host.interconnect)
-        return Subject(engine.engine, engine.version, self.models[0].name, tuple(traits), *host, reference)
+        packages = {"CUDA": self.cuda} | self._kernel_packages()
+        return Subject(engine.engine, engine.version, self.models[0].name, tuple(traits), *host, reference, packages)
+
+    def _kernel_packages(self) -> dict[str, str]:
+        present = self.environment.packages
+        return {name: present[name] for name in ("torch", "triton", "flashinfer-python") if name in present}
 
     def assumptions(self) -> list[Assumption]:
         engine = self.environment
-        main = [name for name in ("torch", "triton", "flashinfer-python") if name in engine.packages]
-        versions = ", ".join(f"{name} {engine.packages[name]}" for name in main)
+        versions = ", ".join(f"{name} {version}" for name, version in self._kernel_packages().items())
         origin = "installed beside the engine" if engine.installed else "that the engine pins, and its image's DeepEP"
         texts = {
             "simulation": "The GPU is simulated and no kernel runs. A feature is on if the engine's code chooses it.",

@@ -32,7 +32,7 @@ class Page:
         )
         for number, line in enumerate(wrapped):
             margin = (
-                click.style(label, fg=colour, bold=True) + " " * (indent - len(label))
+                click.style(label, fg=colour, bold=True) + " " * max(indent - len(label), 1)
                 if label and not number
                 else " " * indent
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from whyoff.findings.causes import grounds, reasons
-from whyoff.findings.records import Cause, Fact
+from whyoff.findings.records import Candidate, Cause, Fact
 from whyoff.render.page import Page
 
 _OWNERS = {"gpu": "the GPU's ", "model": "the model's "}
@@ -69,6 +69,22 @@ def brief(page: Page, cause: Cause, indent: int) -> None:
         page.add(f"because {_facts(facts)}", indent + 2, 2)
     if comment := next((each.comment for each in (*own, cause) if each.comment), None):
         page.add(f"# {clipped(comment, 220)}", indent + 2, 2, dim=True)
+
+
+def in_a_line(cause: Cause) -> str:
+    facts = _main_facts(cause)
+    facts = [each for each in facts if each.kind in ("gpu", "host", "flag")] or facts[:1]
+    return _operand(cause, 110) + (f", as {_facts(facts)}" if facts else "")
+
+
+def candidate(page: Page, found: Candidate, indent: int, everything: bool, number: str = "") -> None:
+    """A backend, what became of it, and the first of the conditions that turned it away."""
+    told = {"chosen": "runs", "rejected": "passed over", "behind": "ranks lower", "unknown": "undecided"}[found.outcome]
+    reason = f": {clipped(found.reason, 600 if everything else 200)}" if found.reason else ""
+    style = {"chosen": {"bold": True}, "behind": {"dim": True}}.get(found.outcome, {})
+    page.add(f"{number}{found.name}  {told}{reason}", indent, len(number) + 2, **style)  # type: ignore[arg-type]
+    for cause in found.causes if everything else found.causes[:2]:
+        page.add(f"{place(cause)}  {in_a_line(cause)}", indent + len(number) + 2, 2, dim=True)
 
 
 def _step(cause: Cause) -> str:

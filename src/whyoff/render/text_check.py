@@ -1,11 +1,14 @@
 """The terminal view of `whyoff check`."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from whyoff.findings.records import Report
+from msgspec.structs import replace
+
+from whyoff.findings.records import FEATURES, Finding, Report
 from whyoff.render import text_logs, text_parts, text_power
 from whyoff.render.page import Page
-from whyoff.render.text_causes import clipped, place, shown
+from whyoff.render.text_causes import clipped, in_a_line, place, shown
 
 _FINDINGS, _DIFFERENCES = 5, 4
 
@@ -15,12 +18,16 @@ def _differences(page: Page, report: Report, everything: bool) -> int:
     told = {finding.feature for finding in report.findings}
     others = [each for each in report.differences if each.name not in told]
     simple = [each for each in others if not isinstance(each.here, (list, float))]
-    chosen = others if everything else simple[:_DIFFERENCES]
+    # Settings that merely follow another have its values.
+    fresh = {repr((each.here, each.reference, each.kind == "setting" or each.name)): each for each in reversed(simple)}
+    chosen = others if everything else [each for each in simple if each in fresh.values()][:_DIFFERENCES]
     if chosen:
         page.add(f"On {report.subject.reference} instead", bold=True)
     for each in chosen:
         page.add(f"{each.name}: {shown(each.reference, 30)} (here {shown(each.here, 30)})", 2, 4)
-        if each.causes and (everything or each.kind == "switch"):
+        if each.causes and each.kind == "setting" and each.causes[0].role == "operand":
+            page.add(f"{place(each.causes[0])}  {in_a_line(each.causes[0])}", 4, 2, dim=True)
+        elif each.causes and (everything or each.kind == "switch"):
             page.add(place(each.causes[0]), 4, fg="cyan")
     page.gap()
     return len(others) - len(chosen)
@@ -74,6 +81,23 @@ def _evidence(page: Page, report: Report) -> None:
     page.gap()
 
 
+def _folded(findings: Sequence[Finding]) -> list[Finding]:
+    """Losses that one edit mends are told as one, by the first of them."""
+    by_fix: dict[object, list[Finding]] = {}
+    for number, each in enumerate(findings):
+        by_fix.setdefault(
+            (each.kind in ("silent", "logged") and each.fix.action == "set" and each.fix.command) or number, []
+        ).append(each)
+    folded = []
+    for first, *rest in by_fix.values():
+        ids = [each.feature or "" for each in (first, *rest)]
+        summary = f"{', '.join(FEATURES[each] for each in ids[:-1])} and {FEATURES.get(ids[-1])} are off"
+        fix = replace(first.fix, also_changes=tuple(each for each in first.fix.also_changes if each.name not in ids))
+        has_all = all(each.reference_has_it for each in (first, *rest))
+        folded.append(replace(first, summary=summary, fix=fix, reference_has_it=has_all) if rest else first)
+    return folded
+
+
 def _counted(count: int, thing: str, after: str = "") -> str:
     return f"{count} {thing}{'s' if count > 1 else ''}{after}" if count else ""
 
@@ -82,7 +106,8 @@ def render(report: Report, width: int, everything: bool = False) -> str:
     page, accepted = text_parts.opening(report, width), report.launch.status == "accepted"
     states = Counter(each.state for each in report.features.values())
     _evidence(page, report)
-    findings = report.findings if everything else report.findings[:_FINDINGS]
+    ranked = report.findings if everything else _folded(report.findings)
+    findings = ranked if everything else ranked[:_FINDINGS]
     for finding in findings:
         text_parts.finding(page, finding, report.subject.reference, everything, marked=report.log is not None)
     if accepted and not findings:
@@ -96,7 +121,7 @@ def render(report: Report, width: int, everything: bool = False) -> str:
         _features(page, report)
     text_parts.assumptions(page, report.assumptions, everything)
     if accepted:
-        unshown = [each.feature or each.kind for each in report.findings[len(findings) :]]
+        unshown = [each.feature or each.kind for each in ranked[len(findings) :]]
         counts = [
             _counted(states["on"], "feature", " on"),
             f"{states['unknown']} undecided" if states["unknown"] else "",

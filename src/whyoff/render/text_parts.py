@@ -12,7 +12,7 @@ from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, place, shown
 
 _INDENT = 7
-_COLOURS = {"CRASH": "red", "WRONG": "red", "INERT": "yellow", "SET": "green", "TUNE": "blue"}
+_COLOURS = {"CRASH": "red", "WRONG": "red", "INERT": "yellow", "SET": "green", "UPGRADE": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
 _ALWAYS_SAID = (
     "mixed-gpus",
@@ -23,8 +23,14 @@ _ALWAYS_SAID = (
     "model",
     "supplied",
     "compiled",
+    "upgrade",
     "log",
 )
+
+
+def host_of(subject: Subject) -> str:
+    link = f", {_LINKS[subject.interconnect]}" if subject.gpus > 1 else ""
+    return f"{subject.gpus} × {subject.gpu_label} ({subject.architecture}{link})"
 
 
 def opening(result: Report | Explanation, width: int) -> Page:
@@ -35,10 +41,9 @@ def opening(result: Report | Explanation, width: int) -> Page:
 def heading(page: Page, subject: Subject, launch: Outcome) -> None:
     model = PurePath(subject.model.removesuffix("config.json")).name or subject.model
     traits = f" ({', '.join(subject.traits)})" if subject.traits else ""
-    link = f", {_LINKS[subject.interconnect]}" if subject.gpus > 1 else ""
     compared = f", compared with {subject.reference}" if subject.reference else ""
     page.add(f"{subject.engine} {subject.version} · {model}{traits}", bold=True)
-    page.add(f"{subject.gpus} × {subject.gpu_label} ({subject.architecture}{link}) · simulated{compared}")
+    page.add(f"{host_of(subject)} · simulated{compared}")
     page.gap()
     if launch.status == "undecided":
         page.add(f"undecided: {launch.message}", _INDENT, label="?", bold=True)
@@ -57,7 +62,11 @@ def _warning_on(finding: Finding) -> Cause | None:
 def _advice(page: Page, finding: Finding) -> None:
     fix = finding.fix
     edits = [f"{verb} {shlex.join(words)}" for verb, words in (("drop", fix.remove), ("add", fix.add)) if words]
-    page.add(f"{' and '.join(edits)} (verified)" if fix.verified else fix.advice or "", _INDENT, 2, bold=fix.verified)
+    if fix.verified:
+        edits[:0] = [f"install {fix.release}"] if fix.release else []
+        page.add(f"{' and '.join(edits)} (verified)", _INDENT, 2, bold=True)
+    if fix.advice:
+        page.add(fix.advice, _INDENT + 2 * fix.verified, 2)
     if changes := [f"{each.name} {shown(each.before, 24)} → {shown(each.after, 24)}" for each in fix.also_changes]:
         rest = f"; and {len(changes) - 4} more" if len(changes) > 4 else ""
         page.add(f"also changes {'; '.join(changes[:4])}{rest}", _INDENT + 2, 2)
@@ -76,6 +85,12 @@ def _missing_files(page: Page, finding: Finding, everything: bool) -> None:
     page.add(f"looked for at {place(finding.causes[0])}", _INDENT, 2)
 
 
+def _distinct(causes: Sequence[Cause]) -> list[Cause]:
+    """Several statements may write one value for one reason."""
+    reasons = [(each.setting, each.value, grounds(each)) if each.role == "write" else each for each in causes]
+    return [each for number, each in enumerate(causes) if reasons[number] not in reasons[:number]]
+
+
 def finding(
     page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True, marked: bool = False
 ) -> None:
@@ -92,7 +107,7 @@ def finding(
     if marked:
         title += f" [{found.evidence}{f', line {found.log_line}' if found.log_line else ''}]"
     page.add(title, _INDENT, label=label, colour=_COLOURS.get(label), bold=True)
-    causes = [] if not with_causes else found.causes if everything else found.causes[:4]
+    causes = [] if not with_causes else found.causes if everything else _distinct(found.causes)[:4]
     if label == "TUNE":
         _missing_files(page, found, everything)
     else:

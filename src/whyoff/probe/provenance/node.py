@@ -46,6 +46,18 @@ class Node:
             return not any(each.role == "write" and each.setting == child.setting for each in self.because)
         return child.role != "passed"
 
+    def tests_of_the_card(self) -> list["Node"]:
+        """The nearest conditions below that rest on the GPU, however many variables lie between."""
+        found, waiting = [], [self]
+        for node in waiting:
+            if not any(fact.kind == "gpu" for fact in node.grounds()):
+                continue
+            if node.role == "operand" and isinstance(node.value, bool):
+                found.append(node)
+            else:
+                waiting += [each for each in node.because if node.counts(each) and each not in waiting]
+        return found
+
     def doubt(self) -> Fact | None:
         return next((fact for fact in self.grounds() if fact.kind == "stand-in"), None)
 

@@ -55,6 +55,8 @@ class Call:
         self.start = now()
         if self.caller:
             self.caller.children.append(self)
+        if frame.f_code.co_name in watched:
+            locals_above[self] = _locals_above(self)
         calls[frame] = self
         calls_in.setdefault(frame.f_code.co_filename, []).append(self)
 
@@ -75,6 +77,14 @@ variables_read: set[str] = set()
 logs: list[Log] = []
 doubts: list[tuple[int, Call, int, Fact]] = []
 """Each time that the engine asked a stand-in something it cannot know: time, call, line, what."""
+watched: set[str] = set()
+"""Names of functions that are called in a loop, whose turn is to be remembered."""
+locals_above: dict[Call, list[dict[str, Any]]] = {}
+"""For each call of those, the variables that its nearest callers had then."""
+
+
+def _locals_above(call: Call, reach: int = 4) -> list[dict[str, Any]]:
+    return [dict(call.caller.frame.f_locals), *_locals_above(call.caller, reach - 1)] if call.caller and reach else []
 
 
 def _engine_frame(frame: FrameType | None, reach: int = 1000) -> FrameType | None:

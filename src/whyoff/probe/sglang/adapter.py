@@ -67,4 +67,4 @@ class Adapter(EngineAdapter):
             progress.objects.pop("model", None)
 
     def read(self, statements: Statements, job: Message) -> Message:
-        return reading.read(statements, self.experts, self.linears, self.installed)
+        return reading.read(statements, self.experts, self.linears, self.installed, job)

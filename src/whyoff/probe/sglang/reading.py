@@ -1,15 +1,16 @@
 """Puts together what a finished start-up shows: every feature, the tuned files and any crash."""
 
+import functools
 from collections.abc import Callable
 
-from .. import flashinfer, kernel_use, outcome
+from .. import branches, flashinfer, kernel_use, outcome
 from ..passes import Pass
 from ..provenance.statements import Statements
 from ..reader import Reader
 from ..server import Message
 from ..start_up import progress
 from ..verdict import Verdict
-from . import features, kernel_features
+from . import alternatives, features, kernel_features
 
 
 def _verdicts(reader: Reader, experts: list[Pass], linears: list[Pass]) -> dict[str, Verdict]:
@@ -46,15 +47,19 @@ def _traits(has_experts: bool) -> list[str]:
     return [kind, *["MoE"] * has_experts, *["multimodal"] * bool(config.is_multimodal)]
 
 
-def read(statements: Statements, experts: list[Pass], linears: list[Pass], installed: bool) -> Message:
-    verdicts = _verdicts(Reader(statements, features.SWITCHES), experts, linears)
+def read(statements: Statements, experts: list[Pass], linears: list[Pass], installed: bool, job: Message) -> Message:
+    reader = Reader(statements, features.SWITCHES)
+    verdicts = _verdicts(reader, experts, linears)
     files = kernel_use.tuned_files(experts, "moe-config") + kernel_use.tuned_files(linears, "dense-config")
     if kernel_use.tunable(experts) and (bundled := flashinfer.bundled_tuning_file()):
         files.append(bundled)
     in_layers = [each.errors[0] for each in experts + linears if each.errors]
     crash, stumbles = outcome.of_start_up(progress.errors, in_layers, statements, installed)
+    exported = {feature: verdict.export() for feature, verdict in verdicts.items()}
+    if job["focus"]:
+        branches.attach(exported, functools.partial(alternatives.candidates, reader, experts, linears))
     return {
-        "features": {feature: verdict.export() for feature, verdict in verdicts.items()},
+        "features": exported,
         "kernel_configs": files,
         "crash": crash,
         "stumbles": stumbles,

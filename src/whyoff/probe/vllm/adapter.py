@@ -8,6 +8,7 @@ from typing import Any
 from .. import outcome
 from ..adapter import EngineAdapter, Resolved
 from ..passes import Pass
+from ..provenance import trace
 from ..provenance.rewrite import Spelling
 from ..provenance.statements import Statements
 from ..provenance.values import plain
@@ -15,7 +16,7 @@ from ..secrets import HIDDEN
 from ..server import Message, OutOfTime
 from ..simulation import other_torch
 from ..start_up import progress, stop_threads
-from . import extensions, layers, patches, reading, startup
+from . import alternatives, extensions, layers, patches, reading, startup
 from .command_line import CommandLine
 from .features import SWITCHES
 from .settings import RECORDS, Settings
@@ -40,6 +41,7 @@ class Adapter(EngineAdapter):
 
     def resolve(self, job: Message) -> Resolved:
         settings = Settings(self.command_line.filled)
+        trace.watched.update(alternatives.TESTS if job["focus"] else ())
         config, failure = None, None
         try:
             config = startup.configure(self.command_line.parse(job["arguments"]))

@@ -42,7 +42,8 @@ def _choice(reader: Reader, feature: str, runs: str, others: list[Node]) -> Verd
     end = min([call.events[-1][0], *(time for time, _, reasons in tried if time > call.start and reasons == [])])
     if doubts := trace.doubts_between(call.start, end):
         return Verdict("unknown", reason=f"the choice rests on {doubts[0].name}, which only a GPU host can answer")
-    asked = [node for name in reader.switches(feature) if name in reader.settings.given for node in reader.behind(name)]
+    named = [name for name in reader.switches(feature) if reader.settings.live(name) not in (None, "auto")]
+    asked = [node for name in named for node in reader.behind(name)]
     return Verdict("on", asked + [each for each in reader.operands.returned(call) if each.grounds()], runs)
 
 

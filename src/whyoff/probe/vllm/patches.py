@@ -102,6 +102,12 @@ def _warm_up(module: Any) -> None:
     names["flashinfer_autotune"] = autotune
 
 
+def _weight_attributes(module: Any) -> None:
+    """It asserts that a weight has none of them yet, and one that a GPU kernel has rearranged has every attribute."""
+    real = module.set_weight_attrs
+    module.set_weight_attrs = lambda weight, *rest, **named: isinstance(weight, StandIn) or real(weight, *rest, **named)
+
+
 _REPLACED = {
     **ACROSS_RANKS,
     "get_open_ports_list": lambda count=5: list(range(29500, 29500 + count)),
@@ -117,6 +123,7 @@ _BY_MODULE = {
     "_LazyRegisteredModel": _registry,
     "get_model_loader": _loader,
     "kernel_warmup": _warm_up,
+    "set_weight_attrs": _weight_attributes,
 }
 
 

@@ -1,17 +1,18 @@
 """Puts together what a finished start-up shows: every feature, what was built, the tuned files and any crash."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import flashinfer, kernel_use, outcome
+from .. import branches, flashinfer, kernel_use, outcome
 from ..passes import Pass
 from ..provenance.statements import Statements
 from ..provenance.values import plain, same
 from ..server import Message
 from ..start_up import progress
 from ..verdict import DEPTH, Verdict
-from . import extensions, features, kernel_features, layers
+from . import alternatives, extensions, features, kernel_features, layers
 from .features import Reader
 
 _BY_LAYER = {
@@ -136,8 +137,11 @@ def read(statements: Statements, experts: list[Pass], linears: list[Pass], insta
     files = kernel_use.tuned_files(experts, "moe-config") + kernel_use.tuned_files(linears, "dense-config")
     if kernel_use.tunable(experts) and (bundled := flashinfer.bundled_tuning_file()):
         files.append(bundled)
+    exported = {feature: verdict.export() for feature, verdict in verdicts.items()}
+    if job["focus"]:
+        branches.attach(exported, functools.partial(alternatives.candidates, reader, linears))
     return {
-        "features": {feature: verdict.export() for feature, verdict in verdicts.items()},
+        "features": exported,
         "built": _built(reader, verdicts, experts, linears),
         "later": _changed_later(reader) if job["explain"] else {},
         "assumptions": _assumptions(verdicts),

@@ -1,0 +1,56 @@
+"""`whyoff compare`."""
+
+from typing import Any
+
+import click
+
+from whyoff.cli.output import progress_display, show
+from whyoff.cli.rehearsing import LaunchCommand, rehearsal_options
+
+RESULT = "whyoff.findings.comparison:Comparison"
+
+
+@click.command(cls=LaunchCommand)
+@rehearsal_options
+@click.pass_context
+def compare(
+    context: click.Context,
+    /,
+    engine: tuple[str, ...],
+    python: tuple[str, ...],
+    gpu: tuple[str, ...],
+    output: str,
+    everything: bool,
+    **chosen: Any,
+) -> None:
+    """Show what one launch gets on several releases or cards, and why they differ.
+
+    Each --engine and --python is rehearsed on each --gpu.
+
+    \b
+    whyoff compare --engine vllm==0.35.0 --gpu h100 --gpu rtx-pro-6000 -- \\
+        vllm serve Qwen/Qwen3-30B-A3B-FP8 -tp 4
+    """
+    from whyoff.findings.status import comparison_status
+    from whyoff.rehearsal import comparing
+    from whyoff.rehearsal.scene import Options
+    from whyoff.render import text_compare
+
+    with progress_display(plain=chosen["debug"]) as progress:
+        result = comparing.compare(context.meta["launch"], Options(progress=progress, **chosen), engine, python, gpu)
+    show(result, output, text_compare.render, everything)
+    context.exit(comparison_status(result))
+
+
+_REPEATED = {
+    "engine": "A requirement (vllm==0.35.0), a wheel or a source checkout. Repeat it to compare releases.",
+    "python": "The engine installed for this interpreter, as a column. Default: the active environment.",
+    "gpu": "A card (see `whyoff gpus`). Repeat it, or use commas, to compare cards. Default: this host's.",
+}
+compare.params = [
+    click.Option(each.opts, multiple=True, metavar=each.metavar, help=_REPEATED[each.name])
+    if each.name in _REPEATED
+    else each
+    for each in compare.params
+    if each.name != "vs"
+]

@@ -1,0 +1,69 @@
+"""Whole checks of `vllm serve` on real wheels."""
+
+import functools
+
+import click
+import pytest
+from conftest import model
+
+import whyoff
+from whyoff.findings.causes import grounds
+from whyoff.render import text_check, text_why
+
+pytestmark = pytest.mark.engine
+
+FUSION = "compilation_config.pass_config.fuse_allreduce_rms"
+
+
+def launch(name, flags):
+    return ["vllm", "serve", model(f"vllm-{name}"), *flags.split()]
+
+
+@functools.cache
+def check(gpu, name, flags, release="0.35.0"):
+    return whyoff.check(launch(name, flags), whyoff.Options(engine=release, gpu=gpu, vs="none"))
+
+
+def facts(causes):
+    return {(fact.kind, fact.name): fact.value for cause in causes for fact in grounds(cause)}
+
+
+def test_a_pass_that_is_set_does_not_run_in_eager_mode():
+    report = check("h100", "llama-3.1-8b", "-tp 2 --enforce-eager")
+    assert (report.settings[FUSION].value, report.features["allreduce-fusion"].state) == (True, "off")
+    assert {(each.fix.remove, each.fix.caution) for each in report.findings} == {(("--enforce-eager",), None)}
+
+
+def test_losses_that_one_edit_mends_are_told_once():
+    printed = click.unstyle(text_check.render(check("h100", "llama-3.1-8b", "-tp 2 --enforce-eager"), 200))
+    assert printed.count("drop --enforce-eager") == 1
+    assert "prefill CUDA graphs, torch.compile and all-reduce fusion are off" in printed
+
+
+def test_a_pass_that_is_forced_is_inert_on_sm120():
+    (found,) = check("rtx-pro-6000", "llama-3.1-8b", "-tp 2 -cc.pass_config.fuse_allreduce_rms=true").findings
+    assert (found.kind, found.feature, found.fix.verified) == ("inert-flag", "allreduce-fusion", True)
+    assert facts(found.causes)["gpu", "compute capability"] == "12.0"
+
+
+def test_custom_allreduce_needs_nvlink_on_four_cards():
+    report = check("l40s", "llama-3.1-8b", "-tp 4", "0.16.0")
+    feature = report.features["custom-allreduce"]
+    assert (feature.state, report.settings["parallel_config.disable_custom_all_reduce"].value) == ("off", False)
+    assert "fully_connected" in feature.causes[0].condition
+    assert facts(feature.causes)["host", "interconnect"] == "pcie"
+
+
+def test_a_test_that_is_compiled_is_listed_as_assumed():
+    report = check("l40s", "llama-3.1-8b", "-tp 4", "0.16.0")
+    (text,) = [each.text for each in report.assumptions if each.topic.startswith("compiled")]
+    assert "cutlass_scaled_mm_supports_block_fp8(89) is False" in text
+
+
+def test_the_token_budget_of_an_a100_is_traced_to_its_name():
+    options = whyoff.Options(engine="0.35.0", gpu="a100", vs="none")
+    explanation = whyoff.why("--max-num-batched-tokens", launch("llama-3.1-8b", "-tp 2"), options)
+    (setting,) = explanation.settings.values()
+    assert setting.value == 2048
+    assert [each.condition for each in setting.causes if each.role == "operand"] == ['"a100" not in device_name']
+    assert "It comes down to vllm/engine/arg_utils.py:3051" in text_why.render(explanation, 120)
