@@ -62,14 +62,20 @@ def measure(name, engine, sample, scratch):
     os.environ["WHYOFF_CACHE"] = str(scratch / "cache")
     shape, began = LAYERS.get(name, name), time.perf_counter()
     tune = ["-m", "whyoff", "tune", "--engine", engine.root, "--python", sys.executable, "--shape", shape]
-    done = subprocess.run([sys.executable, *tune, "--out", scratch / "out", "--format", "json"], capture_output=True)
+    watch = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=500"]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher:
+        command = [sys.executable, *tune, "--out", scratch / "out", "--format", "json"]
+        done, seconds = subprocess.run(command, capture_output=True), time.perf_counter() - began
+        watcher.terminate()
+        used = max(map(int, watcher.stdout.read().split()), default=0)
     if done.returncode:
         sys.exit(done.stderr.decode())
-    seconds, result = time.perf_counter() - began, json.loads(done.stdout)
+    result = json.loads(done.stdout)
     memory, saved = result["memory"], [1 - each["tuned_us"] / each["current_us"] for each in result["timings"]]
     print(f"{name}: {engine.name} {engine.version} on {result['gpu']}, {len(os.sched_getaffinity(0))} cores")
     print(f"  {seconds:.1f} s, {result['tried']} configs, {min(saved):.0%} to {max(saved):.0%} of today's time saved")
     print(f"  {memory['peak'] >> 20} MiB; weights {memory['weights'] >> 20}, activations {memory['activations'] >> 20}")
+    print(f"  {used} MiB by nvidia-smi, which counts CUDA's own too")
     if (path := HERE.parent / f"tests/cases/tuning/sweep-E256-N256-{name}.csv").exists():
         found = result["gaps"] = gaps(engine, shapes.parse(shape), result, path)
         print(f"  at most {max(found.values()):+.1%} from the sweep's winners:", *map("{:+.1%}".format, found.values()))

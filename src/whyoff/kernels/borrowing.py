@@ -14,7 +14,7 @@ from whyoff.kernels.donors import Gift
 from whyoff.kernels.finals import Finals
 from whyoff.kernels.fit import Kernel
 from whyoff.kernels.install import Destination, Entries, completed, todays
-from whyoff.kernels.target import Rehearsed, Target
+from whyoff.kernels.target import Rehearsed, Target, for_rehearsal
 from whyoff.kernels.tile import BATCHES
 from whyoff.rehearsal.scene import Options
 
@@ -66,15 +66,15 @@ def _timed(
         return completed(kernel, target, finals.entries, untimed), finals.with_floors()
 
 
-def _card_here(rehearsed: Rehearsed) -> tuple[str, Cards] | None:
-    found, options = cards.find(rehearsed.scene.launch.variables), rehearsed.options
-    python = found and found.gpu.name == rehearsed.scene.host.gpu.name and benches.interpreter(options.python)
+def _card_here(rehearsed: Rehearsed, named: str | None) -> tuple[str, Cards] | None:
+    found = cards.find(rehearsed.scene.launch.variables)
+    python = found and found.gpu.name == rehearsed.scene.host.gpu.name and benches.interpreter(named)
     return (python, found) if found and python else None
 
 
 def borrow(launch: Sequence[str], options: Options, donor: str | None, out: str | None, measure: bool) -> Borrowing:
     """With `measure`, the entries are timed if this host has the card."""
-    rehearsed = Rehearsed(launch, options)
+    rehearsed = Rehearsed(launch, for_rehearsal(options, options.python))
     target, gpu = rehearsed.target(), rehearsed.scene.host.gpu
     engine = rehearsed.engine()
     kernel = Kernel.of(gpu, engine.name, target.shape, target.swaps_operands)
@@ -91,7 +91,7 @@ def borrow(launch: Sequence[str], options: Options, donor: str | None, out: str 
     dropped = {each.batch for each in gift.repairs} - {*gift.entries}
     entries = todays(kernel, target, dropped) | gift.entries
     timings, notes = tuple[Timing, ...](), rehearsed.other_layers()
-    if measure and (here := _card_here(rehearsed)):
+    if measure and (here := _card_here(rehearsed, options.python)):
         options.progress("Timing it against what the engine uses today")
         entries, timings = _timed(*here, rehearsed, kernel, target, entries)
         notes += here[1].warnings

@@ -49,6 +49,13 @@ class Measured:
             self.failures[trial.tile] = result["failed"]
         return trial, result.get("uniform", inf)
 
+    def disqualify(self, search: Search, failures: dict[Tile, str]) -> None:
+        self.failures |= failures
+        for (batch, gemm), times in search.times.items():
+            for trial in [Trial(batch, gemm, tile) for tile in failures if tile in times]:
+                search.note(trial, inf)
+                self.record.add(trial, {"failed": failures[trial.tile]})
+
 
 def explore(search: Search, timings: Timings, progress: Callable[[str], None], deadline: float = inf) -> bool:
     """Each batch size moves on as soon as its own timings are in. False if the deadline cut the search short."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whyoff.findings.kernel_config import Choice
-from whyoff.findings.tuning import Failure, SumFusion, Timing
+from whyoff.findings.tuning import SumFusion, Timing
 from whyoff.hosts.local import Message
 from whyoff.kernels import shapes
 from whyoff.kernels.bench import Bench, Errand
@@ -55,7 +55,7 @@ class Finals:
         self.entries: dict[int, tuple[Config, Config]] = {}
         self.timings: dict[int, Timing] = {}
         self.fusions: dict[int, SumFusion] = {}
-        self.failures: list[Failure] = []
+        self.failures: dict[Tile, str] = {}
 
     def _time(self, batch: int, candidates: list[Steps], **changes: object) -> Asking:
         """If one of them takes the process down, each runs alone to show which, and the others run again."""
@@ -82,9 +82,11 @@ class Finals:
             [{"gemm": gemm, "config": each} for gemm in part] for (part, _), each in zip(tiles, configs, strict=True)
         ]
         by_part: dict[Part, list[Message]] = {part: [] for part, _ in tiles}
-        for (part, _), config, result in zip(tiles, configs, (yield from self._time(batch, candidates)), strict=True):
+        for (part, tile), config, result in zip(
+            tiles, configs, (yield from self._time(batch, candidates)), strict=True
+        ):
             if "failed" in result:
-                self.failures.append(Failure(config, result["failed"]))
+                self.failures[tile] = result["failed"]
             else:
                 by_part[part].append(result | {"config": config})
         pairs = [

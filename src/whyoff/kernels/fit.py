@@ -135,6 +135,10 @@ class Kernel:
         spilling = "it spills registers, which can make it several times slower" if self.spills(tile) else None
         return self.flaw(tile) or (spilling if self.fits(tile) else self.too_large(tile))
 
+    def is_worth_timing(self, tile: Tile) -> bool:
+        """A launcher that cuts BLOCK_SIZE_K down to the block would only give the same kernel again."""
+        return not self.objection(tile) and not (self.scaled_block and tile.k > max(64, min(self.scaled_block)))
+
     def _smaller(self, tile: Tile) -> Iterator[Tile]:
         """The changes that cost least come first. BLOCK_SIZE_M comes last, since both GEMMs must share it."""
         yield tile

@@ -27,8 +27,8 @@ SEEDS = (
 _NOISE = 1.003
 _LEADS, _RIVAL = 1.01, 1.025
 """Another BLOCK_SIZE_M is searched in full within the first of these from the best, and climbed within the second."""
-_RUNNER_UP = 1.05
-_PLENTY, _SPARE = 150, 200
+_GROUPING, _RUNNER_UP, _PLATEAU, _PLATEAU_TILES = 1.006, 1.05, 1.03, 4
+_SPARE = 210
 """Long shots are taken while fewer tiles than this have been tried."""
 
 
@@ -96,27 +96,35 @@ class Search:
         allowed = [tile for tile in usable if tile in self.tried or len(self.tried) < MOST_TILES]
         return [Trial(batch, gemm, tile) for tile in allowed for gemm in part if tile not in self.times[batch, gemm]]
 
+    def _fewest(self, batch: int, part: Part, ranked: list[Tile], around: list[Tile]) -> list[Trial]:
+        """GROUP_SIZE_M hardly interacts with the rest, so a tile counts as explored under any value of it."""
+        ungrouped = [each.having(group=1) for each in around]
+        twins = [*ungrouped, *(tile for tile in ranked if tile.having(group=1) in ungrouped)]
+        options = (self._untimed(batch, part, _neighbours(tile)) for tile in twins)
+        return min(options, key=lambda trials: (sum(each.tile not in self.tried for each in trials), len(trials)))
+
     def _climb(self, batch: int, part: Part, m: int, leads: bool) -> list[Trial]:
         ranked = self.ranked(batch, part, m)
         least = self.cost(batch, part, ranked[0])
-        tied = [tile for tile in ranked if self.cost(batch, part, tile) <= least * _NOISE]
-        # GROUP_SIZE_M hardly interacts with the rest, so a tile counts as explored under any value of it.
-        twins = [tile for tile in ranked if any(tile.having(group=each.group) == each for each in tied)]
-        if steps := min((self._untimed(batch, part, _neighbours(tile)) for tile in twins), key=len):
+
+        def within(factor: float) -> list[Tile]:
+            return [tile for tile in ranked if self.cost(batch, part, tile) <= least * factor]
+
+        if (steps := self._fewest(batch, part, ranked, within(_NOISE))) or not leads:
             return steps
-        if not leads:
-            return []
-        grouping_helps = least * _NOISE < self.cost(batch, part, ranked[0].having(group=1)) < inf
-        groups = AXES["group"][: 4 if grouping_helps or len(self.tried) < _PLENTY else 2]
-        tiles = [ranked[0].having(group=group) for group in groups]
+        grouping_helps = least * _GROUPING < self.cost(batch, part, ranked[0].having(group=1)) < inf
+        tiles = [ranked[0].having(group=group) for group in AXES["group"][: 4 if grouping_helps else 2]]
         # Time is rugged in the stages, so the block shape that came second may win with another count of them.
-        second = next(
-            (each for each in ranked if each.having(group=0, stages=0) != ranked[0].having(group=0, stages=0)), None
-        )
-        if second and self.cost(batch, part, second) <= least * _RUNNER_UP:
+        shape = ranked[0].having(group=1, stages=0)
+        for second in [each for each in within(_RUNNER_UP) if each.having(group=1, stages=0) != shape][:1]:
             tiles += [second.having(group=group) for group in AXES["group"][:2]]
-            tiles += [second.having(stages=each) for each in AXES["stages"] if len(self.tried) < _SPARE]
-        return self._untimed(batch, part, tiles)
+            tiles += [second.having(stages=each) for each in AXES["stages"]]
+        if steps := self._untimed(batch, part, tiles):
+            return steps
+        # On a plateau, the way up may start from any of its tiles.
+        plateau = list(dict.fromkeys(tile.having(group=1) for tile in within(_PLATEAU)))[:_PLATEAU_TILES]
+        steps = [trial for tile in plateau for trial in self._fewest(batch, part, ranked, [tile])]
+        return [trial for trial in steps if trial.tile in self.tried or len(self.tried) < _SPARE]
 
     def around(self, batch: int) -> list[int]:
         place = self.batches.index(batch)

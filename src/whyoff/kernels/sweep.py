@@ -52,7 +52,8 @@ def parse(content: bytes, name: object) -> dict[Trial, float]:
             if any(row[len(header) :]):
                 raise ValueError("it has more cells than the first row")
             for trial, time in _timings(dict(zip(header, row, strict=False))).items():
-                timings[trial] = min(time, timings.get(trial, inf))
+                both = time, timings.get(trial, time)
+                timings[trial] = inf if inf in both else min(both)
     except (ValueError, csv.Error) as error:
         raise InputError(f"{name}, line {max(reader.line_num, 1)}: {error}.") from error
     return timings

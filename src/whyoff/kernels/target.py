@@ -43,6 +43,12 @@ class Target:
         return cls(shape, file, folder, loaded, choices, answer["separate_down"])
 
 
+def for_rehearsal(options: Options, python: str | None) -> Options:
+    """Here --engine and --python may come together: that release's kernel is timed in that interpreter."""
+    installed = not options.engine or (options.python and options.engine.isidentifier())
+    return dataclasses.replace(options, **{"engine": None, "python": python} if installed else {"python": None})
+
+
 class Rehearsed:
     """A launch on the user's card alone, without the comparison and the fixes of a check."""
 

@@ -25,13 +25,15 @@ from whyoff.kernels.fit import Kernel
 from whyoff.kernels.install import Destination, completed
 from whyoff.kernels.search import SEEDS, Search
 from whyoff.kernels.sweep import Record
-from whyoff.kernels.target import Rehearsed, Target
+from whyoff.kernels.target import Rehearsed, Target, for_rehearsal
 from whyoff.kernels.tile import BATCHES, Tile
 from whyoff.launch import command
 from whyoff.rehearsal.scene import Options
 
 _SEARCH_SHARE = 0.75
 """Of a time budget. The rest is for the finals."""
+_ATTEMPTS = 3
+"""A finalist that turns out wrong has led the search astray, so the search goes on without it."""
 _BORROW = "Without one, `whyoff borrow --gpu NAME -- LAUNCH` adapts another card's file."
 
 
@@ -64,15 +66,13 @@ def _launches(engine: str, wishes: Wishes) -> list[list[str]]:
 
 def _subject(wishes: Wishes, options: Options, python: str) -> tuple[EngineCode, Shape, Rehearsed | None]:
     """The engine, the layer, and the launch if there is one."""
-    # The rehearsed host may have more cards than this one, and --engine may be timed in another's interpreter.
+    # The rehearsed host may have more cards than this one.
     ranks = max(8, wishes.tp_size, wishes.ep_size)
-    installed = not options.engine or (bool(options.python) and options.engine.isidentifier())
-    chosen = {"engine": None, "python": python} if installed else {"python": None}
-    rehearsing = replace(options, gpu=None, gpus=options.gpus or ranks, **chosen)
+    rehearsing = replace(for_rehearsal(options, python), gpu=None, gpus=options.gpus or ranks)
     if wishes.launch:
         rehearsed = Rehearsed(wishes.launch, rehearsing)
         return rehearsed.engine(), rehearsed.target().shape, rehearsed
-    source = sources.find(options.engine, python if installed else None, options.progress)
+    source = sources.find(options.engine, rehearsing.python, options.progress)
     engine = engine_code.locate(source.name, source.version, source.root)
     if wishes.shape:
         return engine, shapes.parse(wishes.shape, wishes.dtype), None
@@ -88,12 +88,7 @@ def _search(kernel: Kernel, target: Target, batches: Sequence[int]) -> Search:
         own = filter(None, map(Tile.of, (current.up, current.down))) if target.loaded else ()
         return list(filter(None, map(kernel.repaired, [*SEEDS, *own])))
 
-    def is_worthwhile(tile: Tile) -> bool:
-        # A launcher that cuts BLOCK_SIZE_K down to the block would only give the same kernel again.
-        repeated = kernel.scaled_block and tile.k > max(64, min(kernel.scaled_block))
-        return not kernel.objection(tile) and not repeated
-
-    return Search({batch: seeds(batch) for batch in batches}, target.separate_down, is_worthwhile)
+    return Search({batch: seeds(batch) for batch in batches}, target.separate_down, kernel.is_worth_timing)
 
 
 def _finals(bench: Bench, kernel: Kernel, search: Search, target: Target, fuses_sum: bool) -> Finals:
@@ -155,13 +150,17 @@ def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: fl
         notes += [f"Resumed with {len(record.earlier)} timings of a run that was stopped."] * bool(record.earlier)
         progress("Compiling and timing")
         _warm_up(bench, kernel, target, batches)
-        measured = Measured(bench, kernel, record)
-        if not explore(search, measured, progress, began + _SEARCH_SHARE * (wishes.budget or inf)):
-            bench.cancel()
-            notes.append("The time budget ended the search early.")
-        progress("Timing the finalists again")
-        finals = _finals(bench, kernel, search, target, facts["fuses_sum"])
-        failures = [Failure(tile.config(), why) for tile, why in measured.failures.items()] + finals.failures
+        measured, deadline = Measured(bench, kernel, record), began + _SEARCH_SHARE * (wishes.budget or inf)
+        for _ in range(_ATTEMPTS):
+            if not (whole := explore(search, measured, progress, deadline)):
+                bench.cancel()
+            progress("Timing the finalists again")
+            finals = _finals(bench, kernel, search, target, facts["fuses_sum"])
+            if not finals.failures:
+                break
+            measured.disqualify(search, finals.failures)
+        notes += ["The time budget ended the search early."] * (not whole)
+        failures = [Failure(tile.config(), why) for tile, why in measured.failures.items()]
         record.finish()
     if not finals.entries:
         raise InputError(
@@ -191,7 +190,7 @@ def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: fl
         down_configs={batch: down for batch, (_, down) in tuned.items()} if target.separate_down else msgspec.UNSET,
         timings=finals.with_floors(),
         sum_fusion=tuple(each for _, each in sorted(finals.fusions.items())),
-        failures=tuple({str(each): each for each in failures}.values()),
+        failures=tuple(failures),
         memory=Memory(bench.peak_memory, facts["weights"], facts["activations"]),
         installed=installed,
         notes=tuple(notes),

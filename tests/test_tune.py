@@ -1,0 +1,166 @@
+"""`whyoff tune` from end to end on a pretend card. test_tune_on_a_card.py has what needs a real one."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from conftest import model, whyoff
+from test_configs import answer
+from test_search import SWEEPS, exhaustive
+
+from whyoff.kernels import files, sweep
+from whyoff.kernels.search import SEEDS
+from whyoff.kernels.tile import BATCHES, Tile
+from whyoff.probe.timing.excerpt import Excerpts
+
+SHAPE = "E=256,N=256,hidden=3072,topk=8,dtype=bf16"
+FILE = Path("whyoff-configs/E=256,N=256,device_name=NVIDIA_H100_80GB_HBM3.json")
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def plug_in(*loads):
+    """One card for each load, given as its percentage of use."""
+    rows = [f"{index}, GPU-{index}0000, NVIDIA H100 80GB HBM3" for index in range(len(loads))]
+    using = "\n".join(f"{row}, {load}, 0" for row, load in zip(rows, loads, strict=True))
+    plain = "\n".join(f"{row}, 9.0, 81559" for row in rows)
+    script(Path("bin/nvidia-smi"), f'case "$1" in *utilization*) echo "{using}";; *) echo "{plain}";; esac')
+
+
+@pytest.fixture
+def card(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin{os.pathsep}{os.environ['PATH']}")
+    Path("bin").mkdir()
+    plug_in(0)
+    script(Path("bin/fake"), f'exec "{sys.executable}" "{Path(__file__).with_name("fake_card.py")}" "$@"')
+    return ["--python", "bin/fake"]
+
+
+@pytest.fixture
+def layer(card, empty_cache):
+    Path("vllm").mkdir()
+    Path("vllm/__init__.py").touch()
+    Path("vllm/fused_moe.py").write_text("def try_get_optimal_moe_config(): ...\ndef invoke_fused_moe_kernel(): ...\n")
+    return [*card, "--engine", "./vllm", "--shape", SHAPE]
+
+
+def test_all_idle_cards_share_the_work_and_the_result_is_installed_and_replayable(layer):
+    plug_in(0, 95, 0)
+    status, result = answer("tune", *layer)
+    assert (status, result["installed"]["loads"], list(files.read(FILE))) == (0, True, list(BATCHES))
+    assert sorted(each.name for each in Path().glob("GPU-*")) == ["GPU-00000", "GPU-20000"]
+    assert "GPU 1 is busy" in result["notes"][0]
+    for each in result["timings"]:
+        assert each["floor_us"] < each["tuned_us"] <= each["current_us"]
+        assert each["tuned_us"] <= exhaustive(SWEEPS[0], False)[each["batch"]] * 1.02
+    assert [(each["apart_differing"], each["fused_differing"]) for each in result["sum_fusion"][:1]] == [(0, 10)]
+    assert list(answer("tune", "--replay", result["record"])[1]["configs"]) == list(result["configs"])
+
+
+def test_a_run_on_one_batch_size_keeps_the_other_entries_and_a_backup(layer):
+    whyoff("tune", *layer, "--batch-size", "1")
+    first = FILE.read_bytes()
+    done = whyoff("tune", *layer, "--batch-size", "8", "4096")
+    assert "tuning gains nothing here" in done.stdout
+    assert done.stdout.splitlines()[-1] == f"export VLLM_TUNED_CONFIG_FOLDER={FILE.parent.absolute()}"
+    before, after = json.loads(first), json.loads(FILE.read_bytes())
+    assert [batch for batch in after if after[batch] != before[batch]] == ["4096"]
+    assert FILE.with_name(f"{FILE.name}.1.bak").read_bytes() == first
+
+
+def test_a_faulty_config_costs_only_itself(layer, monkeypatch):
+    faults = ["kills the compiler", "stalls the compiler", "hangs", "poisons the context", "is fast and wrong"]
+    tiles = dict(zip(faults, [*SEEDS[3:], SEEDS[1]], strict=True))
+    monkeypatch.setenv("FAKE_FAULTS", json.dumps({fault: str(tile) for fault, tile in tiles.items()}))
+    status, result = answer("tune", *layer, "--batch-size", "1,16")
+    reasons = {Tile.of(each["config"]): each["reason"] for each in result["failures"]}
+    words = ["process died", "compiling failed: it gave no answer", "no answer", "illegal memory", "47% wrong"]
+    assert status == 0 and set(reasons) == set(tiles.values())
+    assert all(word in reasons[tile] for word, tile in zip(words, tiles.values(), strict=True))
+    assert all(each["tuned_us"] <= exhaustive(SWEEPS[0], False)[each["batch"]] * 1.02 for each in result["timings"])
+
+
+def test_a_winner_that_fails_under_skewed_routing_is_passed_over(layer, monkeypatch):
+    winner = Tile.of(answer("tune", *layer, "--batch-size", "4096", "--out", "first")[1]["configs"]["4096"])
+    monkeypatch.setenv("FAKE_FAULTS", json.dumps({"is slow under skew": str(winner)}))
+    result = answer("tune", *layer, "--batch-size", "4096")[1]
+    assert Tile.of(result["configs"]["4096"]) != winner and not result["timings"][0]["kept"]
+
+
+def test_after_kill_9_the_same_command_resumes(layer, empty_cache):
+    command = [sys.executable, "-m", "whyoff", "tune", *layer, "--batch-size", "1,512"]
+    with subprocess.Popen(command, env=os.environ | {"FAKE_PAUSE": "0.1"}, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and sum(each.stat().st_size for each in empty_cache.glob("sweeps/*")) < 800:
+            time.sleep(0.05)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and not FILE.exists()
+    status, result = answer(*command[3:])
+    assert status == 0 and result["notes"][0].startswith("Resumed with")
+    assert len(Path(result["record"]).read_text().splitlines()) - 1 == len(sweep.read(Path(result["record"])))
+
+
+def test_a_budget_ends_the_search_and_still_gives_a_file(layer, monkeypatch):
+    monkeypatch.setenv("FAKE_PAUSE", "0.02")
+    status, result = answer("tune", *layer, "--batch-size", "1,4096", "--budget", "1")
+    assert (status, list(result["configs"])) == (0, ["1", "4096"]) and "budget" in result["notes"][0]
+    assert result["tried"] < 30
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        (["--out", "lib/site-packages/configs"], "among installed packages"),
+        (["--out", "bin/fake/configs"], "Cannot write to"),
+        (["--gpu", "b200"], "whyoff borrow"),
+        (["--model", "some/model"], "in one way"),
+        (["--batch-size", "0"], "whole numbers from 1"),
+        (["--dtype", "nvfp4"], "Unknown dtype"),
+    ],
+)
+def test_a_wrong_call_says_why_and_writes_nothing(layer, more, words):
+    done = whyoff("tune", *layer, *more)
+    assert (done.returncode, done.stdout, FILE.parent.exists()) == (2, "", False) and words in done.stderr
+
+
+def test_without_a_gpu_it_points_to_borrow(layer):
+    script(Path("bin/nvidia-smi"), "exit 9")
+    done = whyoff("tune", *layer)
+    assert done.returncode == 2 and "no NVIDIA GPU" in done.stderr and "whyoff borrow" in done.stderr
+
+
+@pytest.mark.engine
+def test_a_launch_gives_the_shape_and_a_rehearsal_proves_the_file_loads(card):
+    launch = ["--", "sglang", "serve", "--model-path", model("qwen3.5-122b-a10b-fp8"), "--tp-size", "4"]
+    words = [*card, "--engine", "sglang==0.5.10"]
+    status, result = answer("tune", *words, "--batch-size", "1,1024", *launch)
+    shape, installed = result["shape"], result["installed"]
+    assert [shape[key] for key in ("experts", "width", "hidden", "topk", "block")] == [256, 256, 3072, 8, [128, 128]]
+    assert (status, installed["checked_by"], installed["loads"]) == (0, "rehearsal", True)
+    up, down = (files.read(Path(each)) for each in installed["files"])
+    assert up[1] != down[1] and all(up[each]["BLOCK_SIZE_M"] == down[each]["BLOCK_SIZE_M"] for each in BATCHES)
+    status, result = answer("borrow", *words, "--out", "borrowed", *launch)
+    assert (status, result["measured"], len(result["timings"])) == (0, True, len(BATCHES))
+    assert all(each["tuned_us"] <= each["current_us"] for each in result["timings"])
+    assert {each["kept"] for each in result["timings"]} == {True, False}
+
+
+def test_only_the_statements_that_a_function_needs_are_run(tmp_path, monkeypatch):
+    (tmp_path / "big").mkdir()
+    (tmp_path / "big/__init__.py").write_text("import a_compiled_extension\n")
+    (tmp_path / "big/sizes.py").write_text("raise SystemExit\nROWS = 4\nCOLUMNS = missing()\n")
+    code = "from .sizes import COLUMNS, ROWS\nfrom absent import log\ndef area():\n    return ROWS * log\n"
+    (tmp_path / "big/kernel.py").write_text(code)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    Excerpts(str(tmp_path), "big", {"log": 10}.get)
+    from big.kernel import area
+
+    assert area() == 40
