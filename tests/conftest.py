@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import loopback
 import pytest
 from hypothesis import settings
 
@@ -34,3 +35,18 @@ def whyoff(*words, **options):
     """Run the command in a process of its own, as a user does."""
     command = [sys.executable, "-m", "whyoff", *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+@pytest.fixture(scope="session")
+def _sshd(tmp_path_factory):
+    if not (loopback.SSHD and loopback.SSH):
+        pytest.skip("needs OpenSSH's ssh and sshd")
+    with loopback.Loopback(tmp_path_factory.mktemp("ssh")).running() as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def ssh(_sshd, monkeypatch):
+    """`ssh` on the PATH knows only the hosts that a test makes."""
+    monkeypatch.setenv("PATH", _sshd.path)
+    return _sshd

@@ -33,7 +33,9 @@ def test_the_python_example_runs(monkeypatch, capsys):
     assert "('--enforce-piecewise-cuda-graph',)" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("command", [name for name, module in cli.modules().items() if hasattr(module, "RESULT")])
+@pytest.mark.parametrize(
+    "command", ["hosts", *(name for name, each in cli.modules().items() if hasattr(each, "RESULT"))]
+)
 def test_the_published_schema_is_current(command):
     """Refresh with `whyoff schema COMMAND > docs/schema/COMMAND.json`."""
     assert (ROOT / f"docs/schema/{command}.json").read_text() == whyoff("schema", command).stdout

@@ -1,5 +1,6 @@
 import json
 
+import loopback
 import pytest
 from conftest import CASES, whyoff
 
@@ -80,3 +81,21 @@ def test_no_card(cards):
     cards()
     with pytest.raises(InputError, match="--gpu h100"):
         host.describe(None, None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("linked", "visible", "interconnect", "is_regular"),
+    [
+        (lambda a, b: True, None, "nvlink", True),
+        (lambda a, b: False, None, "pcie", True),
+        (lambda a, b: a // 2 == b // 2, None, "bridge", True),
+        (lambda a, b: a // 4 == b // 4, None, "bridge", False),
+        (lambda a, b: a // 4 == b // 4, "4,5,6,7", "nvlink", False),
+    ],
+)
+def test_the_links_are_the_hosts_own(tmp_path, monkeypatch, linked, visible, interconnect, is_regular):
+    loopback.nvidia_smi(tmp_path, [loopback.H100] * 8, linked=linked, peers=linked)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found = host.describe(None, None, None, visible)
+    assert (found.interconnect, found.gpu.p2p) == (interconnect, interconnect == "nvlink")
+    assert (found.nvlink_pairs is None, found.driver, found.assumptions) == (is_regular, "580.65.06", ())

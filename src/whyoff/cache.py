@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-_COUNTED = ("environments", "code", "results", "index", "kernels")
+_COUNTED = ("environments", "code", "results", "index", "kernels", "hosts", "mirrors")
 """Kinds with too many entries to list."""
 KINDS = ("engines", "dependencies", "torch", "libraries", "models", "sweeps", *_COUNTED)
 
@@ -30,9 +30,18 @@ def root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "whyoff"
 
 
+def _nothing(_: str) -> None:
+    pass
+
+
+fill: Callable[[str], None] = _nothing
+"""Told of each folder before it is used. On a host, it brings the folder's content from the controller."""
+
+
 def folder(kind: str) -> Path:
     path = root() / kind
     path.mkdir(parents=True, exist_ok=True)
+    fill(kind)
     return path
 
 
@@ -56,7 +65,7 @@ def stamp(path: Path, depth: int = 99) -> str:
                 visit(entry.path, left - 1)
             elif os.path.exists(entry.path):
                 status = entry.stat()
-                seen.update(os.fsencode(f"{entry.path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+                seen.update(os.fsencode(f"{entry.path[len(str(path)) :]}\0{status.st_size}\0{status.st_mtime_ns}\0"))
 
     if path.is_file():
         return digest(path.stat().st_size, path.stat().st_mtime_ns)

@@ -1,15 +1,19 @@
 """`whyoff logs`."""
 
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.output import DEBUG, FORMAT, show
+from whyoff.cli.places import HOSTS, chosen_places, conclude, refuse_standard_input
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from whyoff.findings.logs import LogReport
+    from whyoff.hosts.visit import Visit
 
 RESULT = "whyoff.findings.logs:LogReport"
 
@@ -42,6 +46,7 @@ def _stream(reports: "Iterator[LogReport]", output: str, follow: bool) -> "LogRe
 @click.option("--wait-ready", is_flag=True, help="Exit 0 once the server is ready, 1 if it ends, 3 at the time-out.")
 @click.option("--timeout", type=click.FloatRange(0), metavar="S", help="Seconds to wait or follow. Default: no limit.")
 @click.option("--all", "everything", is_flag=True, help="Show every fallback, and the other warnings.")
+@HOSTS
 @FORMAT
 @DEBUG
 def logs(
@@ -65,29 +70,41 @@ def logs(
     docker logs llm 2>&1 | whyoff logs -
     """
     from whyoff.findings import status
-    from whyoff.logs import analysis, following
-    from whyoff.logs.reader import Reader
+    from whyoff.hosts import fleet, reading_logs
     from whyoff.logs.search import Search
     from whyoff.render import text_logs
     from whyoff.render.page import printable
 
     context, search = click.get_current_context(), None if pattern is None else Search(pattern)
-    if not (follow or wait_ready):
-        if timeout is not None:
-            raise click.UsageError("--timeout goes with --wait-ready or --follow.")
-        reader, report = analysis.read(file, search)
-        if not search:
-            with progress_display(plain=debug) as progress:
-                report = analysis.Explainer(engine, python, fetch, progress).explain(reader, report)
-        show(report, output, text_logs.render, everything)
-        context.exit(status.log_status(report))
+    refuse_standard_input(file)
+    if timeout is not None and not (follow or wait_ready):
+        raise click.UsageError("--timeout goes with --wait-ready or --follow.")
 
-    reader, explainer = Reader(search), analysis.Explainer(engine, python, fetch=False)
-    reports = following.watch(file, reader, wait_ready, timeout)
-    if not search and (follow or engine or python):
-        reports = (explainer.explain(reader, each) for each in reports)
+    def read(visit: "Visit") -> "LogReport":
+        told, report = reading_logs.read(visit, file, pattern)
+        return report if search else reading_logs.explainer(visit, engine, python, fetch).explain_told(told, report)
+
+    def wait(visit: "Visit") -> "LogReport":
+        return list(reading_logs.watch(visit, file, pattern, True, timeout))[-1][1]
+
+    if not (follow or wait_ready):
+        conclude(read, status.log_status, output, text_logs.render, everything)
+    if chosen_places().are_several():
+        if follow:
+            raise click.UsageError("--follow takes one host. --wait-ready takes several.")
+        conclude(wait, status.readiness_status, output, text_logs.render, everything)
+
+    def stream(hosts: fleet.Hosts, visit: "Visit") -> "LogReport | None":
+        readings = reading_logs.watch(visit, file, pattern, wait_ready, timeout)
+        if search or not (follow or engine or python):
+            return _stream((report for _, report in readings), output, follow)
+        with closing(hosts.visit(next(iter(hosts.targets), None), lambda _: None)) as other:
+            explainer = reading_logs.explainer(other, engine, python, fetch=False)
+            return _stream((explainer.explain_told(*each) for each in readings), output, follow)
+
     try:
-        last = _stream(reports, output, follow)
+        with fleet.hosts_of(chosen_places()) as hosts:
+            last = fleet.on_one(hosts, partial(stream, hosts), lambda _: None)
     except TimeoutError as error:
         click.echo(f"whyoff: {printable(str(error))}", err=True)
         context.exit(status.UNDECIDED)

@@ -1,23 +1,63 @@
 """`whyoff power`."""
 
+import signal
 import sys
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from whyoff.cli.output import DEBUG, FORMAT, show
+from whyoff.cli.places import HOSTS, conclude, is_elsewhere, refuse_standard_input
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from whyoff.findings.power import PowerReport
+    from whyoff.hosts.visit import Visit
 
 RESULT = "whyoff.findings.power:PowerReport"
+
+
+def _title(seconds: int) -> str:
+    return f"Sampling for {seconds} s; Ctrl-C ends it early" if seconds else "Sampling until Ctrl-C"
+
+
+def _sampler(seconds: int, record: str | None) -> "Callable[[Visit], PowerReport]":
+    """The first Ctrl-C goes to the hosts, which then answer with what they have."""
+    from whyoff.findings.power import PowerReport
+    from whyoff.power import analysis
+
+    sampling: list[Visit] = []
+
+    def pass_on(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if not sampling:
+            raise KeyboardInterrupt
+        for each in sampling:
+            each.machine.interrupt()
+
+    def sample(visit: "Visit") -> PowerReport:
+        def watch(now: Any) -> None:
+            if visit not in sampling:
+                sampling.append(visit)
+            if sys.stderr.isatty():
+                visit.progress(f"{_title(seconds)}: {', '.join(each['verdict'] for each in now['gpus'])}")
+
+        visit.progress(_title(seconds))
+        report = visit.machine.call(PowerReport, partial(analysis.from_host, seconds, record, watch))
+        sampling.remove(visit)
+        return report
+
+    signal.signal(signal.SIGINT, pass_on)
+    return sample
 
 
 def _sample(seconds: int, record: str | None) -> "PowerReport":
     from whyoff.power import analysis
     from whyoff.render import text_power
 
-    title = f"Sampling for {seconds} s; Ctrl-C ends it early" if seconds else "Sampling until Ctrl-C"
+    title = _title(seconds)
     if not sys.stderr.isatty():
         click.echo(f"{title}…", err=True)
         return analysis.from_host(seconds, record)
@@ -36,6 +76,7 @@ def _sample(seconds: int, record: str | None) -> "PowerReport":
 @click.option("--seconds", type=click.IntRange(0), metavar="N", help="How long to sample: 10, or 0 for until Ctrl-C.")
 @click.option("--record", metavar="FILE", help="Also write the samples to a new file, which `whyoff power` reads.")
 @click.option("--gpu", metavar="NAME", help="The card, if FILE names neither it nor its power limit.")
+@HOSTS
 @FORMAT
 @DEBUG
 def power(file: str | None, seconds: int | None, record: str | None, gpu: str | None, output: str, debug: bool) -> None:
@@ -50,6 +91,15 @@ def power(file: str | None, seconds: int | None, record: str | None, gpu: str | 
 
     if file is not None and (record or seconds is not None):
         raise click.UsageError("--seconds and --record are for sampling this host; they do not go with FILE.")
-    report = _sample(10 if seconds is None else seconds, record) if file is None else analysis.from_file(file, gpu)
+    refuse_standard_input(file)
+    seconds = 10 if seconds is None else seconds
+    if is_elsewhere():
+        from whyoff.findings.power import PowerReport
+
+        def read(visit: "Visit") -> PowerReport:
+            return visit.machine.call(PowerReport, partial(analysis.from_file, file or "", gpu), None)
+
+        conclude(_sampler(seconds, record) if file is None else read, power_status, output, text_power.render)
+    report = _sample(seconds, record) if file is None else analysis.from_file(file, gpu)
     show(report, output, text_power.render)
     click.get_current_context().exit(power_status(report))

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, options, progress_display, show
+from whyoff.cli.output import DEBUG, FORMAT, options
+from whyoff.cli.places import conclude
 
 if TYPE_CHECKING:
+    from whyoff.hosts.visit import Visit
     from whyoff.rehearsal.scene import Options
 
 rehearsal_options = options(
@@ -58,11 +60,11 @@ class LaunchCommand(click.Command):
         return super().parse_args(ctx, args[:split])
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- LAUNCH"]
+        return [*super().collect_usage_pieces(ctx), "[-- LAUNCH]"]
 
 
 def answer(
-    analyse: Callable[[list[str], "Options"], Any],
+    analyse: Callable[["Visit", list[str], "Options"], Any],
     as_text: Callable[..., str],
     output: str,
     everything: bool,
@@ -71,8 +73,5 @@ def answer(
     from whyoff.findings.status import exit_status
     from whyoff.rehearsal.scene import Options
 
-    context = click.get_current_context()
-    with progress_display(plain=chosen["debug"]) as progress:
-        result = analyse(context.meta["launch"], Options(progress=progress, **chosen))
-    show(result, output, as_text, everything)
-    context.exit(exit_status(result))
+    launch = click.get_current_context().meta["launch"]
+    conclude(lambda visit: analyse(visit, launch, Options(**chosen)), exit_status, output, as_text, everything)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from whyoff.cli.places import PLACES
 from whyoff.cli.rehearsing import LaunchCommand, answer, rehearsal_options
 
 RESULT = "whyoff.findings.records:Explanation"
@@ -13,6 +14,7 @@ RESULT = "whyoff.findings.records:Explanation"
 @click.command(cls=LaunchCommand, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("name")
 @rehearsal_options
+@PLACES
 def why(name: str, **options: Any) -> None:
     """Explain one feature, setting or flag in depth.
 
@@ -22,7 +24,7 @@ def why(name: str, **options: Any) -> None:
     whyoff why allreduce-fusion --engine sglang==0.5.10 --gpu l40s -- \\
         sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
     """
-    from whyoff.rehearsal import analyses
+    from whyoff.hosts import checking
     from whyoff.render import text_why
 
-    answer(partial(analyses.why, name), text_why.render, **options)
+    answer(partial(checking.why, name), text_why.render, **options)

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from whyoff.engines import packages
 from whyoff.engines.distribution import declared, pin_of
 from whyoff.engines.environment import Environment
-from whyoff.errors import InputError
+from whyoff.errors import InputError, NotInstalled
 
 _SURVEY = """
 import importlib.metadata, importlib.util, json, sys
@@ -44,7 +44,7 @@ def find(engine: str, python: str | None) -> Environment:
         if environment := _survey(engine, candidate):
             return environment
     where = f"for {python}" if python else "in the active environment"
-    raise InputError(
+    raise NotInstalled(
         f"{engine} is not installed {where}. Name a release with --engine {engine}==VERSION "
         f"(--engine {engine} takes the newest), or another interpreter with --python."
     )

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from whyoff.engines import distribution, installed, packages
 from whyoff.engines.build import library
 from whyoff.engines.installer import Installer
-from whyoff.errors import InputError
+from whyoff.errors import InputError, NotInstalled
 
 ENGINES = ("sglang", "vllm")
 _NO_PACKAGE = re.compile(r"tests?|bench\w*|examples?|docs?|scripts?|tools?|build|dist|third_party|\W.*|.*\W.*")
@@ -130,7 +130,7 @@ def _installed(name: str | None, python: str | None) -> Source:
         if wanted:
             engine = found.pop(wanted[0])
             return Source(engine.name, engine.version, engine.root, tuple(answer["requirements"] or ()), beside=found)
-    raise InputError(
+    raise NotInstalled(
         f"{name or 'No engine'} is {'not ' if name else ''}installed {f'for {python}' if python else 'here'}. "
         f"Name a release (--engine {name or ENGINES[0]}==VERSION), a wheel or a folder, or give --python."
     )

@@ -1,6 +1,7 @@
 """The exit status that a result stands for."""
 
 from whyoff.findings.comparison import Comparison
+from whyoff.findings.fleet import Fleet
 from whyoff.findings.gates import GateMap
 from whyoff.findings.inventory import Inventory
 from whyoff.findings.logs import LogReport
@@ -30,6 +31,14 @@ def comparison_status(comparison: Comparison) -> int:
         return ACT
     unknown = any(feature.state == "unknown" for each in columns for feature in each.features.values())
     return UNDECIDED if unknown or any(each.launch.status == "undecided" for each in columns) else NOTHING_TO_DO
+
+
+def fleet_status(fleet: Fleet) -> int:
+    """Drift is something to act on. A host without an answer leaves the whole undecided."""
+    statuses = {each.status for each in fleet.hosts}
+    if statuses == {BAD_INPUT}:
+        return BAD_INPUT
+    return ACT if fleet.drift or ACT in statuses else UNDECIDED if any(statuses) else NOTHING_TO_DO
 
 
 def power_status(report: PowerReport) -> int:

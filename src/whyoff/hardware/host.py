@@ -1,19 +1,18 @@
 """The machine that a launch is rehearsed on: named by options, or asked of this one."""
 
-import csv
-import os
+import itertools
 import re
-import shutil
-import subprocess
 from collections import Counter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from whyoff.errors import InputError
 from whyoff.findings.records import Assumption
-from whyoff.hardware import catalogue
+from whyoff.hardware import catalogue, installed_cards
 from whyoff.hardware.catalogue import Gpu, Interconnect
+from whyoff.hardware.installed_cards import Card, Cards, Pairs
 
 _DRIVER_RESERVE_MIB = 480
 """What torch reports less than nvidia-smi, as on an H100."""
@@ -24,29 +23,47 @@ class Host(msgspec.Struct, frozen=True):
     count: int
     interconnect: Interconnect
     assumptions: tuple[Assumption, ...] = ()
+    driver: str | None = None
+    nvlink_pairs: Pairs | None = None
+    peer_pairs: Pairs | None = None
 
     def simulation(self, cuda: str, cudnn: str) -> dict[str, Any]:
         """What the probe needs in order to answer for this host."""
         facts = msgspec.structs.asdict(self.gpu)
         facts["shared_memory"] = self.gpu.shared_memory_limit
         facts["torch_memory"] = (self.gpu.memory_mib - _DRIVER_RESERVE_MIB) << 20
+        facts |= {"driver": self.driver, "nvlink_pairs": self.nvlink_pairs, "peer_pairs": self.peer_pairs}
         return facts | {"count": self.count, "interconnect": self.interconnect, "cuda": cuda, "cudnn": cudnn}
 
 
-def describe(name: str | None, count: int | None, interconnect: Interconnect | None, visible: str | None) -> Host:
-    """`visible` is the launch's CUDA_VISIBLE_DEVICES."""
+def describe(
+    name: str | None,
+    count: int | None,
+    interconnect: Interconnect | None,
+    visible: str | None,
+    installed: Cards | None = None,
+) -> Host:
+    """`visible` is the launch's CUDA_VISIBLE_DEVICES. `installed` are another machine's cards, in place of ours."""
     if count is not None and count < 1:
         raise InputError("--gpus must be 1 or more.")
-    gpu, found, notes = (catalogue.find(name), None, []) if name is not None else _own_cards(visible)
-    if interconnect is None and (count or found or gpu.per_host) > 1:
+    if name is not None:
+        gpu, installed, notes = catalogue.find(name), Cards(), list[Assumption]()
+    else:
+        installed = installed or installed_cards.ask()
+        gpu, notes = _kind_of(_used(installed, visible))
+    host = Host(gpu, count or len(installed.cards) or gpu.per_host, interconnect or gpu.interconnect)
+    if interconnect is None and host.count > 1:
+        measured = host.count <= len(installed.cards) and installed.nvlink is not None
+        host = _linked(host, installed, _used(installed, visible)) if measured else host
         links = {"nvlink": "NVLink", "bridge": "NVLink within pairs", "pcie": "PCIe only"}[gpu.interconnect]
         p2p = "with" if gpu.p2p else "without"
-        notes.append(
-            Assumption("interconnect", f"The cards are linked by {links}, {p2p} peer access (--interconnect).")
-        )
+        assumed = f"The cards are linked by {links}, {p2p} peer access (--interconnect)."
+        if not measured or installed.peers is None:
+            unknown = f"The cards are taken to work {p2p} peer access; nvidia-smi does not say."
+            notes.append(Assumption("interconnect", unknown if measured else assumed))
     if gpu.unconfirmed:
         notes.append(Assumption("gpu", f"The figures for {gpu.name} come from a sibling card."))
-    return Host(gpu, count or found or gpu.per_host, interconnect or gpu.interconnect, tuple(notes))
+    return replace(host, assumptions=tuple(notes), driver=installed.driver)
 
 
 def reference_for(host: Host, name: str | None) -> Host | None:
@@ -59,13 +76,41 @@ def reference_for(host: Host, name: str | None) -> Host | None:
     return Host(gpu, max(host.count, gpu.per_host), gpu.interconnect)
 
 
-def _own_cards(visible: str | None) -> tuple[Gpu, int, list[Assumption]]:
-    rows = _ask_nvidia_smi()
+def _linked(host: Host, installed: Cards, used: list[Card]) -> Host:
+    """The pairs themselves are kept only where one word cannot say it all."""
+    every = set(itertools.combinations(range(len(installed.cards)), 2))
+    among = set(itertools.combinations(sorted(map(installed.cards.index, used)), 2)) or every
+    nvlink, peers = set(installed.nvlink or ()), installed.peers
+    kind: Interconnect = "nvlink" if among <= nvlink else "bridge" if among & nvlink else "pcie"
+    regular = {"nvlink": every, "bridge": {pair for pair in every if pair[0] // 2 == pair[1] // 2}, "pcie": set()}
+    return replace(
+        host,
+        gpu=host.gpu if peers is None else replace(host.gpu, p2p=among <= set(peers)),
+        interconnect=kind,
+        nvlink_pairs=None if nvlink == regular[kind] else installed.nvlink,
+        peer_pairs=peers if peers and set(peers) != every else None,
+    )
+
+
+def _used(installed: Cards, visible: str | None) -> list[Card]:
+    if installed.has_rocm:
+        raise catalogue.refuse_amd("this host has ROCm")
+    if not installed.cards:
+        raise InputError(
+            "nvidia-smi reports no GPU here. Name the serving card, as in --gpu h100; `whyoff gpus` lists them."
+        )
     wanted = [each.strip() for each in (visible or "").split(",") if each.strip()]
-    used = [row for each in wanted for row in rows if each == row[0] or (len(each) > 4 and row[1].startswith(each))]
-    names = Counter(row[2] for row in used or rows)
-    _, _, name, capability, memory = (used or rows)[0]
-    notes = []
+    return [
+        card
+        for each in wanted
+        for card in installed.cards
+        if each == card.index or (len(each) > 4 and card.uuid.startswith(each))
+    ] or list(installed.cards)
+
+
+def _kind_of(cards: list[Card]) -> tuple[Gpu, list[Assumption]]:
+    names, notes = Counter(card.name for card in cards), []
+    name, capability, memory = cards[0].name, cards[0].capability, cards[0].memory_mib
     if len(names) > 1:
         mix = ", ".join(f"{number} × {each}" for each, number in names.items())
         notes.append(
@@ -79,25 +124,6 @@ def _own_cards(visible: str | None) -> tuple[Gpu, int, list[Assumption]]:
             raise InputError(
                 f"This host's {name} (capability {capability}) is not in the catalogue. Pick one with --gpu."
             )
-        gpu = msgspec.structs.replace(sibling, interconnect="pcie")
+        gpu = replace(sibling, interconnect="pcie")
         notes.append(Assumption("gpu", f"{name} is not in the catalogue; its SM count is that of {sibling.name}."))
-    return (
-        msgspec.structs.replace(gpu, name=name, memory_mib=int(memory) if memory.isdigit() else gpu.memory_mib),
-        len(rows),
-        notes,
-    )
-
-
-def _ask_nvidia_smi() -> list[list[str]]:
-    query = ["nvidia-smi", "--query-gpu=index,uuid,name,compute_cap,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
-        answer = ""
-    if rows := [row for row in csv.reader(answer.splitlines(), skipinitialspace=True) if len(row) == 5]:
-        return rows
-    if os.path.exists("/dev/kfd") or shutil.which("rocm-smi") or shutil.which("amd-smi"):
-        raise catalogue.refuse_amd("this host has ROCm")
-    raise InputError(
-        "nvidia-smi reports no GPU here. Name the serving card, as in --gpu h100; `whyoff gpus` lists them."
-    )
+    return replace(gpu, name=name, memory_mib=int(memory) if memory.isdigit() else gpu.memory_mib), notes

@@ -31,6 +31,14 @@ def _variables(home: Path) -> dict[str, str]:
     return paths | quiet | {"HOME": str(home), "TMPDIR": str(home), "USER": "whyoff"}
 
 
+def _bytecode(environment: Environment) -> str:
+    """Ours never lands among the user's packages. Those that have their own, as after any start, need none."""
+    places = [Path(path, name, "__pycache__") for path in environment.paths for name in ("torch/nn", "transformers")]
+    if environment.installed and sum(place.is_dir() for place in places) > 1:
+        return "-B"
+    return f"-Xpycache_prefix={cache.folder('code/bytecode')}"
+
+
 class Child:
     """A process that speaks in lines of JSON."""
 
@@ -91,11 +99,9 @@ class Probe(Child):
     def __init__(
         self, environment: Environment, scratch: Path, timeout: int, debug: bool, trust_remote_code: bool
     ) -> None:
-        code = cache.folder("code") / f"{environment.engine}-{environment.version}-{cache.digest(environment.root)}"
-        code.mkdir(exist_ok=True)
+        code = cache.folder(f"code/{environment.engine}-{environment.version}-{cache.digest(environment.root)}")
         (scratch / "home").mkdir()
-        # -S keeps the interpreter's own site-packages out; the prefix keeps our bytecode out of the user's.
-        options = ["-S", "-Xutf8", f"-Xpycache_prefix={cache.folder('code') / 'bytecode'}", "-Wignore"]
+        options = ["-S", "-Xutf8", _bytecode(environment), "-Wignore"]  # -S keeps its own site-packages out
         command, variables = [environment.python, *options, str(PROBE / "start.py")], _variables(scratch / "home")
         super().__init__("the rehearsal", command, variables, scratch / "probe.log", 2 * timeout + 60, debug)
         setup = {

@@ -12,7 +12,7 @@ from whyoff.launch.dialects import DIALECTS
 from whyoff.probe.secrets import HIDDEN, is_secret_name, mask_text
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
-_EXAMPLE = "whyoff check --gpu h100 -- sglang serve --model-path MODEL"
+EXAMPLE = "whyoff check --gpu h100 -- sglang serve --model-path MODEL"
 _DASHES = "–—−"
 
 
@@ -29,6 +29,10 @@ class Launch(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         variables = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
         return " ".join([*variables, shlex.join([*self.program, *self.arguments])])
+
+    @property
+    def port(self) -> str:
+        return self.value_of("--port") or DIALECTS[self.engine].port
 
     def words_of(self, name: str) -> tuple[str, ...]:
         """A flag with its values, each time that it is given, or a variable with its value."""
@@ -109,7 +113,7 @@ def _program(words: Sequence[str]) -> tuple[str, str, int]:
         if re.fullmatch(r"python[\d.]*", program) and "-m" in words[:4] and dialect.module in words[:5]:
             return engine, "module", words.index(dialect.module) + 1
     starts = [f"`{engine} serve`" for engine in DIALECTS] + [f"`python -m {each.module}`" for each in DIALECTS.values()]
-    raise InputError(f"The launch must start with {', '.join(starts[:-1])} or {starts[-1]}, as in: {_EXAMPLE}")
+    raise InputError(f"The launch must start with {', '.join(starts[:-1])} or {starts[-1]}, as in: {EXAMPLE}")
 
 
 def parse(command: str | Sequence[str]) -> Launch:
@@ -117,7 +121,7 @@ def parse(command: str | Sequence[str]) -> Launch:
     words = _words(command)
     variables, rest = _split(words[1:] if words[:1] == ["env"] else words)
     if not rest:
-        raise InputError(f"Give the launch command after `--`, as in: {_EXAMPLE}")
+        raise InputError(f"Give the launch command after `--`, as in: {EXAMPLE}")
     engine, entry, length = _program(rest)
     for word in rest[length:]:
         if word[:1] and word[0] in _DASHES:

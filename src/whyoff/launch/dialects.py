@@ -15,6 +15,8 @@ class Dialect:
     draft_revision: tuple[str, ...]
     last_model_wins: bool
     """Whether a second model flag replaces the first, or the positional model."""
+    port: str
+    """Where it listens unless told otherwise."""
 
 
 DIALECTS = {
@@ -25,6 +27,7 @@ DIALECTS = {
         ("--speculative-draft-model-path", "--speculative-draft-model"),
         ("--speculative-draft-model-revision",),
         last_model_wins=True,
+        port="30000",
     ),
     "vllm": Dialect(
         "vllm.entrypoints.openai.api_server",
@@ -33,5 +36,6 @@ DIALECTS = {
         ("--speculative-config.model", "--speculative_config.model", "-sc.model", "--spec-model"),
         ("--speculative-config.revision", "--speculative_config.revision", "-sc.revision"),
         last_model_wins=False,
+        port="8000",
     ),
 }

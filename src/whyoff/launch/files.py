@@ -22,13 +22,13 @@ def read(path: Path) -> bytes:
     return content
 
 
-def _masked(name: str, value: Any) -> Any:
+def masked(name: str, value: Any) -> Any:
     if value and not isinstance(value, bool) and is_secret_name(name):
         return HIDDEN
     if isinstance(value, dict):
-        return {str(key): _masked(str(key), each) for key, each in value.items()}
+        return {str(key): masked(str(key), each) for key, each in value.items()}
     return (
-        [_masked("", each) for each in value]
+        [masked("", each) for each in value]
         if isinstance(value, list)
         else mask_text(value)
         if isinstance(value, str)
@@ -53,7 +53,7 @@ def options_of(launch: Launch) -> dict[str, Any]:
         raise InputError(f"{name} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from error
     if not isinstance(options, dict):
         raise InputError(f"{name} must map option names to values.")
-    return dict(_masked("", options))
+    return dict(masked("", options))
 
 
 def _restaged(options: dict[str, Any], folders: dict[str, str]) -> dict[str, Any]:

@@ -39,6 +39,15 @@ def _with_feature(finding: LogFinding) -> LogFinding:
     return finding
 
 
+Told = tuple[str | None, LogFinding, str]
+"""A distinct message: its kind, itself, and the file that the log names for it."""
+
+
+def told_by(reader: Reader) -> list[Told]:
+    copies: list[Copies] = [each for kind in reader.start.copies.values() for each in kind.values()]
+    return [(each.meaning.kind, each.finding(), each.events[0].message().place) for each in copies]
+
+
 @dataclass
 class Explainer:
     """`engine` and `python` mean what the options do."""
@@ -47,12 +56,13 @@ class Explainer:
     python: str | None = None
     fetch: bool = True
     progress: Callable[[str], None] = lambda _: None
+    find: Callable[..., sources.Source] = sources.find
     found: dict[tuple[str, str | None], tuple[sources.Source, Origins] | str] = field(default_factory=dict)
 
     def _source(self, report: LogReport) -> sources.Source | str:
         """The source, or why there is none."""
         if self.engine or self.python:
-            source = sources.find(self.engine, self.python, self.progress, report.engine)
+            source = self.find(self.engine, self.python, self.progress, report.engine)
             if source.name != report.engine:
                 raise InputError(f"--engine names {source.name}, but the log is {report.engine}'s.")
             return source
@@ -60,12 +70,12 @@ class Explainer:
         at_hand = release and distribution.from_cache(report.engine, Requirement(release))
         if not at_hand:
             with suppress(InputError):
-                installed = sources.find(None, None, self.progress, report.engine)
+                installed = self.find(None, None, self.progress, report.engine)
         if installed and (not release or installed.version == report.version):
             return installed
         try:
             if at_hand or (release and self.fetch):
-                return sources.find(release, None, self.progress, report.engine)
+                return self.find(release, None, self.progress, report.engine)
         except InputError as error:
             return installed or f"The engine's source is not at hand: {error}"
         return (
@@ -74,7 +84,9 @@ class Explainer:
         )
 
     def explain(self, reader: Reader, report: LogReport) -> LogReport:
-        copies: list[Copies] = [each for kind in reader.start.copies.values() for each in kind.values()]
+        return self.explain_told(told_by(reader), report)
+
+    def explain_told(self, told: list[Told], report: LogReport) -> LogReport:
         crash = report.problem if report.problem and report.problem.kind == "crash" else None
         if not (self.engine or self.python or report.findings or report.warnings or crash):
             return report
@@ -84,7 +96,6 @@ class Explainer:
         if isinstance(found := self.found[key], str):
             return replace(report, notes=(*report.notes, found))
         source, origins = found
-        told = [(each.meaning.kind, each.finding(), each.events[0].message().place) for each in copies]
         error = (crash.message.partition(": ")[2], (crash.place or "")) if crash else ("", "")
         known = origins.of([error, *((finding.message, place) for _, finding, place in told)])
         findings = [each for each in report.findings if each.message.startswith("Decode batch")]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -10,17 +11,34 @@ from whyoff import cache
 from whyoff.errors import InputError
 
 _BESIDE_THE_CONFIG = ("hf_quant_config.json", "generation_config.json", "preprocessor_config.json", "params.json")
+NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def fetch(model: str, revision: str | None, with_code: bool, progress: Callable[[str], None]) -> Path:
-    def download(target: Path) -> None:
+def snapshot(model: str, revision: str | None) -> Path | None:
+    """The model's folder in the hub's own cache on this machine."""
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    models = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")
+    folder = Path(models).expanduser() / f"models--{model.replace('/', '--')}"
+    named = folder / "refs" / (revision or "main")
+    found = folder / "snapshots" / (named.read_text().strip() if os.path.isfile(named) else revision or "main")
+    return found if os.path.isfile(found / "config.json") else None
+
+
+def copy_configs(folder: Path, with_code: bool, target: Path) -> None:
+    for file in folder.iterdir():
+        if file.name in ("config.json", *_BESIDE_THE_CONFIG) or (with_code and file.suffix == ".py"):
+            shutil.copyfile(file, target / file.name)
+
+
+def fetch(model: str, revision: str | None, with_code: bool, progress: Callable[[str], None] = lambda _: None) -> Path:
+    def build(target: Path) -> None:
         progress(f"Fetching the config files of {model}")
-        _download(model, revision, with_code, target)
+        download(model, revision, with_code, target)
 
-    return cache.built("models", f"{model.replace('/', '--')}-{cache.digest(revision, with_code)[:8]}", download)
+    return cache.built("models", f"{model.replace('/', '--')}-{cache.digest(revision, with_code)[:8]}", build)
 
 
-def _download(model: str, revision: str | None, with_code: bool, target: Path) -> None:
+def download(model: str, revision: str | None, with_code: bool, target: Path) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     import huggingface_hub as hub
     from huggingface_hub import errors

@@ -75,11 +75,7 @@ def _config(path: Path) -> tuple[dict[str, Any], list[Assumption]]:
 def _model(name: str, flag: str, revision: str | None, trusted: bool, progress: Callable[[str], None]) -> Model:
     path = Path(name).expanduser()
     if not os.path.exists(path):
-        if (
-            not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)
-            or name.endswith(".json")
-            or (path.parent.name and path.parent.is_dir())
-        ):
+        if not hub.NAME.fullmatch(name) or name.endswith(".json") or (path.parent.name and path.parent.is_dir()):
             raise InputError(f"There is no model at {name}. Give its folder, its config.json or its hub id.")
         path = hub.fetch(name, revision, trusted, progress)
     file = path / "config.json" if path.is_dir() else path

@@ -19,6 +19,7 @@ from whyoff.errors import InputError
 from whyoff.findings.records import Assumption, Subject
 from whyoff.hardware import host as hosts
 from whyoff.hardware.catalogue import Interconnect
+from whyoff.hardware.installed_cards import Cards
 from whyoff.hosts.local import Probe
 from whyoff.launch import command
 from whyoff.launch.dialects import DIALECTS
@@ -48,6 +49,9 @@ class Options:
     use_cache: bool = True
     debug: bool = False
     progress: Callable[[str], None] = lambda _: None
+    _cards: Cards | None = None
+    _shell: dict[str, str] | None = None
+    """With `_cards`, those of another host that is rehearsed from here."""
 
 
 class Scene:
@@ -56,11 +60,12 @@ class Scene:
             raise InputError(f"--cuda {options.cuda} is not a CUDA version such as 12.8 or 13.0.")
         self.options, self.launch = options, command.parse(words)
         inherited = DIALECTS[self.launch.engine].variables
+        shell = os.environ if options._shell is None else options._shell
         self.ambient = command.masked_variables(
-            {name: value for name, value in sorted(os.environ.items()) if name.startswith(inherited)}
+            {name: value for name, value in sorted(shell.items()) if name.startswith(inherited)}
         )
-        visible = self.launch.variables.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
-        self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible)
+        visible = self.launch.variables.get("CUDA_VISIBLE_DEVICES", shell.get("CUDA_VISIBLE_DEVICES"))
+        self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible, options._cards)
         self.reference = hosts.reference_for(self.host, options.vs)
         self.models: list[Model] = models_of(self.launch, options.trust_remote_code, options.progress)
         self.environment: Environment = locate(self.launch.engine, options.engine, options.python, options.progress)

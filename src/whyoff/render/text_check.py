@@ -66,18 +66,18 @@ def _evidence(page: Page, report: Report) -> None:
         page.add(f"The log: {text_logs.headline(report.log)}", bold=True)
         page.add(report.launch.command, 2, 2)
         page.gap()
+    witness = "log" if report.log else "server"
     for each in report.disagreements:
         line = f" (line {each.log_line})" if each.log_line else ""
-        page.add(f"the log disagrees on {each.name}{line}", 7, label="DIFFER", colour="red", bold=True)
+        page.add(f"the {witness} disagrees on {each.name}{line}", 7, label="DIFFER", colour="red", bold=True)
         for side, text in (("predicted", each.predicted), ("observed", each.observed)):
             if text.endswith(".json"):
                 page.whole(f"{side}: {text}", 7)
             else:
                 page.add(f"{side}: {clipped(text, 200)}", 7, 2)
     if report.disagreements:
-        page.add(
-            "Trust the log. Check --engine, --gpu, --interconnect, the model and the launch's variables.", 7, dim=True
-        )
+        suspects = "--engine, --gpu, --interconnect, the model and the launch's variables"
+        page.add(f"Trust the {witness}. Check {suspects}.", 7, dim=True)
     page.gap()
 
 

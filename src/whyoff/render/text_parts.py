@@ -25,6 +25,7 @@ _ALWAYS_SAID = (
     "compiled",
     "upgrade",
     "log",
+    "server",
 )
 
 

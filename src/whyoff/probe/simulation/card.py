@@ -35,6 +35,17 @@ def visible(host: Host) -> int:
     )
 
 
+def are_peers(host: Host, first: int, second: int) -> bool:
+    pairs = host["peer_pairs"]
+    access = host["p2p"] if pairs is None else first == second or sorted((first, second)) in pairs
+    return bool(trace.note("host", "peer-to-peer access", access))
+
+
+def _physical(device: Any) -> int:
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[_index(device) :]
+    return int(chosen[0]) if chosen and chosen[0].strip().isdigit() else _index(device)
+
+
 class _Properties:
     def __init__(self, host: Host, index: int) -> None:
         self.host = host
@@ -122,7 +133,7 @@ def install(host: Host, setup: dict[str, Any]) -> None:
         mem_get_info=_constant((memory, memory)),
         is_bf16_supported=_constant(host["capability"][0] >= 8),
         is_current_stream_capturing=_constant(False),
-        can_device_access_peer=lambda *_: trace.note("host", "peer-to-peer access", host["p2p"]),
+        can_device_access_peer=lambda device, peer_device: are_peers(host, _physical(device), _physical(peer_device)),
         current_stream=_constant(stream),
         default_stream=_constant(stream),
         graph_pool_handle=_constant((0, 0)),

@@ -41,7 +41,7 @@ def _query(host: Host, field: str) -> str:
     if field == "compute_cap":
         return "{}.{}".format(*capability(host))
     if field == "driver_version":
-        return str(trace.note("host", "driver", _DRIVERS.get(host["cuda"].split(".")[0], _DRIVERS["13"])))
+        return str(trace.note("host", "driver", host["driver"] or _DRIVERS.get(host["cuda"][:2], _DRIVERS["13"])))
     if field in ("name", "gpu_name"):
         return str(trace.note("gpu", "device name", host["name"]))
     trace.doubt("nvidia-smi", f"for {field}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..provenance import trace
 from . import packages
-from .card import Host, capability
+from .card import Host, are_peers, capability
 
 
 class NVMLError(Exception):
@@ -42,8 +42,10 @@ def answers(host: Host) -> dict[str, Any]:
 
     def peer_status(first: int, second: int, kind: int) -> int:
         if kind != by_nvlink:
-            return status_ok if trace.note("host", "peer-to-peer access", host["p2p"]) else status_unsupported
+            return status_ok if are_peers(host, first, second) else status_unsupported
         link = trace.note("host", "interconnect", host["interconnect"])
+        if host["nvlink_pairs"] is not None:
+            return status_ok if sorted((first, second)) in host["nvlink_pairs"] else status_unsupported
         return status_ok if link == "nvlink" or (link == "bridge" and first // 2 == second // 2) else status_unsupported
 
     def memory(_: int) -> Any:

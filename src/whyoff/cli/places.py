@@ -1,0 +1,82 @@
+"""The options that say where a command works, and the way in which such a command ends."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from whyoff.cli.output import options, progress_display, show
+
+if TYPE_CHECKING:
+    from whyoff.hosts.fleet import Places
+    from whyoff.hosts.visit import Visit
+
+
+def _option(*names: str, **settings: Any) -> Callable[[Any], Any]:
+    """It reaches `conclude` without passing through the command's function."""
+
+    def remember(context: click.Context, option: click.Parameter, value: object) -> None:
+        context.meta.setdefault("places", {})[option.name] = value
+
+    return click.option(*names, expose_value=False, callback=remember, **settings)
+
+
+HOSTS = options(
+    _option(
+        "--on",
+        multiple=True,
+        metavar="HOST",
+        help="An SSH host, a prefix such as 'docker exec -i NAME', or @FILE with a list. Repeat it to compare hosts.",
+    ),
+    _option(
+        "--connect-timeout",
+        type=click.FloatRange(1, 3600),
+        default=20,
+        metavar="S",
+        help="Seconds that a host may be silent. Default: 20.",
+    ),
+)
+PLACES = options(
+    HOSTS, _option("--pid", type=click.IntRange(1), metavar="PID", help="The running server, if there are several.")
+)
+
+
+def chosen_places() -> "Places":
+    from whyoff.hosts.fleet import Places
+
+    context = click.get_current_context()
+    known: dict[str, Any] = {name: context.params.get(name) for name in ("python", "debug")}
+    return Places(**context.meta.get("places", {}), **known)
+
+
+def is_elsewhere() -> bool:
+    given = click.get_current_context().meta.get("places", {})
+    return bool(given.get("on") or given.get("ray"))
+
+
+def refuse_standard_input(*files: str | None) -> None:
+    if "-" in files and is_elsewhere():
+        raise click.UsageError("`-` is this machine's standard input, but with --on a file is the host's.")
+
+
+def conclude(
+    work: Callable[["Visit"], Any],
+    status: Callable[[Any], int],
+    output: str,
+    as_text: Callable[..., str],
+    *details: Any,
+) -> NoReturn:
+    """Do the work where the options say, print its result and exit. The last three are as for `show`."""
+    from whyoff.findings.status import fleet_status
+    from whyoff.hosts import fleet
+    from whyoff.render import text_fleet
+
+    where = chosen_places()
+    with progress_display(plain=where.debug) as progress, fleet.hosts_of(where) as hosts:
+        if where.are_several():
+            result = fleet.on_each(hosts, work, status, progress)
+            status, as_text, details = fleet_status, text_fleet.render, (as_text, *details)
+        else:
+            result = fleet.on_one(hosts, work, progress)
+    show(result, output, as_text, *details)
+    click.get_current_context().exit(status(result))

@@ -1,0 +1,30 @@
+"""Which of a process's environment variables an engine reads, by its source."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from whyoff.launch.dialects import DIALECTS
+
+_OF_ANY_PROCESS = re.compile(
+    r"(LD_LIBRARY_|LIBRARY_|PYTHON|C)?PATH|HOME|USER(NAME)?|LOGNAME|HOSTNAME|PWD|SHELL|TERM|LANG|LC_\w+|TZ|TMP(DIR)?|TEMP"
+    r"|PYTHON\w+|XDG_\w+|VIRTUAL_ENV|CONDA_\w+|HF_\w+|HUGGING\w+|\w*_PROXY|(OMP|OPENBLAS)_NUM_THREADS|KUBERNETES_\w+|POD_\w+"
+)
+"""They say where a process lives, which a rehearsal decides for itself."""
+_READ = re.compile(rb"""env\w*(?:\.\w+)?[(\[]\s*["']([A-Z][A-Z\d_]+)["']""")
+
+
+def read_by(engine: str, folders: Iterable[Path], names: Iterable[str]) -> list[str]:
+    """One of the engine's own counts wherever the source spells it. Any other must stand in a look-up."""
+    wanted = {name for name in names if re.fullmatch(r"[A-Z][A-Z\d_]+", name) and not _OF_ANY_PROCESS.fullmatch(name)}
+    own = {name: re.compile(rf"{name}\b".encode()) for name in wanted if name.startswith(DIALECTS[engine].variables)}
+    found = wanted & {"CUDA_VISIBLE_DEVICES"}
+    for file in (file for folder in folders for file in folder.rglob("*.py")):
+        if {"test", "tests"} & set(file.parts[-4:]) or not file.is_file():
+            continue
+        source = file.read_bytes()
+        found |= wanted & {name.decode() for name in _READ.findall(source)}
+        found |= {name for name, spelling in own.items() if name not in found and spelling.search(source)}
+    # An engine may turn a retired prefix into its present one.
+    respelt = {name for name in own if not name.startswith((f"{engine.upper()}_", "FLASHINFER_"))}
+    return sorted(found | respelt)

@@ -1,0 +1,131 @@
+"""whyoff's copy on a host. It runs the tasks that it is sent, from a scratch folder, and ends with the connection."""
+
+import io
+import os
+import pickle
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from whyoff import cache
+from whyoff.errors import InputError
+from whyoff.hosts import carried
+from whyoff.hosts.link import Link, Message, Silence
+from whyoff.models import hub
+
+_TIME_TO_END = 3
+
+
+class _Task(pickle.Unpickler):
+    """A lambda in a task stays with the controller, which is told of each call to it."""
+
+    def __init__(self, payload: IO[bytes], link: Link) -> None:
+        super().__init__(payload)
+        self.link = link
+
+    def persistent_load(self, number: Any) -> Any:
+        return lambda *arguments: self.link.send({"tell": number}, _encoded(arguments))
+
+
+def _encoded(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=os.fspath)
+
+
+class _Agent:
+    def __init__(self, scratch: Path, link: Link) -> None:
+        self.scratch, self.link = scratch, link
+        self.inbox: queue.SimpleQueue[tuple[Message, IO[bytes]]] = queue.SimpleQueue()
+        self.folders: dict[str, carried.Folder] = {}
+        self.saving = threading.Lock()
+
+    def listen(self) -> None:
+        main = threading.main_thread().ident or 0
+        with suppress(EOFError, Silence, OSError, ValueError):
+            while True:
+                message, payload = self.link.receive()
+                if "interrupt" in message:
+                    signal.pthread_kill(main, signal.SIGINT)
+                elif message:
+                    self.inbox.put((message, payload))
+        signal.pthread_kill(main, signal.SIGTERM)  # so that a task stops its own children
+        time.sleep(_TIME_TO_END)
+        os.killpg(0, signal.SIGKILL)
+
+    def ask(self, question: Message) -> Iterator[IO[bytes]]:
+        self.link.send(question)
+        while "part" in (answer := self.inbox.get())[0]:
+            yield answer[1]
+        if "error" in answer[0]:
+            raise InputError(answer[0]["error"])
+
+    def restore(self, name: str) -> None:
+        if carried.CARRIED.fullmatch(name) and name not in self.folders:
+            self.folders[name] = carried.Folder(cache.root() / name, self.ask({"restore": name}), self.scratch.name)
+
+    def save(self, *names: str) -> None:
+        with self.saving:
+            for name in names:
+                if name in self.folders and (news := self.folders[name].news()):
+                    self.link.send({"keep": name, "whole": news[1]}, news[0])
+
+    def save_timings(self) -> None:
+        """As they come, because the connection may drop at any moment."""
+        while True:
+            time.sleep(1)
+            with suppress(OSError):
+                self.save("sweeps")
+
+    def download(self, model: str, revision: str | None, with_code: bool, target: Path) -> None:
+        """The host's own copy of a hub model comes first. Asking the hub from here would change that copy."""
+        if snapshot := hub.snapshot(model, revision):
+            hub.copy_configs(snapshot, with_code, target)
+        for part in () if snapshot else self.ask({"model": [model, revision, with_code]}):
+            for name, content in msgspec.json.decode(part.read(), type=dict[str, bytes]).items():
+                (target / name).write_bytes(content)
+        for file in target.iterdir():  # or no answer would be found in the cache again
+            os.utime(file, (0, zlib.crc32(file.read_bytes()) >> 1))
+
+    def run(self, payload: IO[bytes]) -> None:
+        answer: tuple[Message, bytes | IO[bytes]]
+        try:
+            result = _Task(payload, self.link).load()()
+            answer = {"result": True}, result if isinstance(result, io.BufferedRandom) else _encoded(result)
+        except (InputError, OSError) as error:
+            answer = {"error": str(error), "kind": type(error).__name__}, b""
+        except Exception as error:
+            traceback.print_exc()
+            answer = {"fault": type(error).__name__}, b""
+        self.save(*self.folders)
+        self.link.send(*answer)
+
+
+def serve(scratch: str, patience: float) -> None:
+    os.setsid()
+    link = Link(os.dup(0), os.dup(1), 1.5 * patience)
+    link.beats = True
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    agent = _Agent(Path(scratch), link)
+    tempfile.tempdir = scratch
+    os.environ["WHYOFF_CACHE"] = os.path.join(scratch, "cache")
+    cache.fill, hub.download = agent.restore, agent.download
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for work in (agent.listen, agent.save_timings):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        while True:
+            agent.run(agent.inbox.get()[1])
+    finally:
+        os._exit(0)

@@ -1,0 +1,130 @@
+"""Runs one piece of work on each host that the options name, all at once. One host's fault costs only its answer."""
+
+import dataclasses
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from whyoff.errors import HostError, InputError
+from whyoff.findings.fleet import Answer, Failure, Fleet
+from whyoff.findings.status import BAD_INPUT, UNDECIDED
+from whyoff.hosts import drift, targets
+from whyoff.hosts.facts import Facts
+from whyoff.hosts.machines import Command, Machine, Pipe, Remote
+from whyoff.hosts.targets import Target
+from whyoff.hosts.visit import Visit
+
+Result = TypeVar("Result")
+_AT_ONCE = 32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Places:
+    """The options that say where. They mean what the command line's options of the same name do."""
+
+    on: Sequence[str] = ()
+    ray: str | None = None
+    pid: int | None = None
+    connect_timeout: float = 20
+    python: str | None = None
+    debug: bool = False
+
+    def are_several(self) -> bool:
+        """Also for a list or a cluster that happens to hold one host, so that a script gets one kind of result."""
+        return bool(self.ray or any(each.startswith("@") for each in self.on) or targets.parse(self.on)[1:])
+
+
+@dataclasses.dataclass(frozen=True)
+class Hosts:
+    places: Places
+    targets: Sequence[Target]
+    """None at all stands for this machine."""
+    open_pipe: Callable[[Target], Pipe]
+
+    def visit(self, target: Target | None, progress: Callable[[str], None]) -> Visit:
+        patience = self.places.connect_timeout
+        if target is None:
+            return Visit(Machine(Target("", ()), self.open_pipe, patience), self.places.pid, progress)
+        return Visit(Remote(target, self.open_pipe, patience, self.places.python), self.places.pid, progress)
+
+
+@contextmanager
+def hosts_of(places: Places) -> Iterator[Hosts]:
+    if places.ray and places.on:
+        raise InputError("Give --on or --ray, not both.")
+    with ExitStack():
+        named = targets.parse(places.on)
+        if places.are_several() and places.pid is not None:
+            raise InputError("--pid names a process of one host. Give that host alone to --on.")
+        open_pipe: Callable[[Target], Pipe] = partial(Command, debug=places.debug)
+        yield Hosts(places, named, open_pipe)
+
+
+def on_one(hosts: Hosts, work: Callable[[Visit], Result], progress: Callable[[str], None]) -> Result:
+    target = next(iter(hosts.targets), None)
+    try:
+        with closing(hosts.visit(target, progress)) as visit:
+            return work(visit)
+    except InputError as error:
+        if target is None and not isinstance(error, HostError):
+            raise
+        raise InputError(f"{target.name if target else 'this machine'}: {error}") from error
+
+
+def in_parallel(jobs: Sequence[Callable[[], Result]], done: Callable[[int], None] = lambda _: None) -> list[Result]:
+    """The threads are daemons: on Ctrl-C this process just ends, and each host stops as its connection closes."""
+    waiting, results = iter(enumerate(jobs)), dict[int, Result]()
+    finished: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
+
+    def work() -> None:
+        for number, job in waiting:
+            try:
+                finished.put((number, job(), None))
+            except BaseException as error:
+                finished.put((number, None, error))
+
+    for _ in jobs[:_AT_ONCE]:
+        threading.Thread(target=work, daemon=True).start()
+    while len(results) < len(jobs):
+        number, results[number], error = finished.get()
+        if error:
+            raise error
+        done(len(results))
+    return [results[number] for number in range(len(jobs))]
+
+
+def failed(host: str, error: Exception) -> Answer:
+    if isinstance(error, (InputError, OSError)):
+        return Answer(host, BAD_INPUT, failure=Failure(getattr(error, "kind", "input"), str(error)))
+    message = f"whyoff had a fault of its own ({type(error).__name__}). --debug shows it."
+    return Answer(host, UNDECIDED, failure=Failure("fault", message))
+
+
+def on_each(
+    hosts: Hosts, work: Callable[[Visit], Result], status: Callable[[Result], int], progress: Callable[[str], None]
+) -> Fleet:
+    facts: dict[str, Facts] = {}
+
+    def answer(target: Target) -> Answer:
+        try:
+            with closing(hosts.visit(target, lambda _: None)) as visit:
+                try:
+                    result = work(visit)
+                finally:  # a host that lacks the engine or the model has drifted too
+                    with suppress(InputError):
+                        facts[target.name] = visit.facts()
+            return Answer(target.name, status(result), result)
+        except Exception as error:
+            if hosts.places.debug and not isinstance(error, (InputError, OSError)):
+                raise
+            return failed(target.name, error)
+
+    count = len(hosts.targets)
+    progress(f"Asking {count} host{'s' * (count > 1)}")
+    answers = in_parallel([partial(answer, each) for each in hosts.targets], lambda n: progress(f"{n} of {count} done"))
+    groups = drift.grouped({each.host: drift.gist(each.result) for each in answers if not each.failure})
+    told = {each.host: facts[each.host] for each in answers if each.host in facts}
+    return Fleet(drift=drift.between(told), groups=tuple(groups.values()), hosts=tuple(answers))
