@@ -7,6 +7,7 @@ from whyoff.findings.inventory import Inventory
 from whyoff.findings.logs import LogReport
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
+from whyoff.findings.trace import Trace
 from whyoff.findings.tuning import Borrowing, Tuning
 
 NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
@@ -79,3 +80,9 @@ def inventory_status(result: Inventory) -> int:
     if missing or faulty or result.findings or status == "refused":
         return ACT
     return UNDECIDED if result.undecided or status == "undecided" else NOTHING_TO_DO
+
+
+def trace_status(result: Trace) -> int:
+    if result.definition is None:
+        return BAD_INPUT
+    return ACT if result.never_read else NOTHING_TO_DO

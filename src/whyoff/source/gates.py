@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from whyoff.engines.sources import Source
@@ -51,12 +51,15 @@ def checked_cuda(cuda: str | None) -> str:
     return cuda or DEFAULT_CUDA
 
 
+def outside(notes: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    return tuple(_OUTSIDE[kind].format(name) for kind, name in sorted(notes) if kind in _OUTSIDE)
+
+
 def gate_of(condition: Condition, columns: Columns, origin: Condition | None = None) -> Gate:
     by_card = [each for each in condition.parts if each.follows_gpu]
     operands = [Operand(each.text, each.line, columns.verdicts(each.yes, each.no)) for each in by_card]
     verdicts = columns.verdicts(condition.yes, condition.no)
     open_parts = [each.text for each in condition.parts if each.yes & each.no == ALL]
-    outside = [_OUTSIDE[kind].format(name) for kind, name in condition.rests_on if kind in _OUTSIDE]
     loss = losses.loss_of(condition, columns.gpus, columns.references)
     return Gate(
         file=condition.file,
@@ -68,7 +71,9 @@ def gate_of(condition: Condition, columns: Columns, origin: Condition | None = N
         verdicts=verdicts,
         true_on=cards.describe(condition.yes),
         deciding=tuple([each for each in operands if len(set(each.verdicts.values())) > 1] or operands),
-        depends_on=tuple(dict.fromkeys([*open_parts, *outside])) if "depends" in verdicts.values() else (),
+        depends_on=tuple(dict.fromkeys([*open_parts, *outside(condition.rests_on)]))
+        if "depends" in verdicts.values()
+        else (),
         feature=losses.feature_of(condition),
         loss=loss,
         follows=Place(origin.file, origin.line) if origin else None,

@@ -90,6 +90,11 @@ class Index:
     def words(self, path: str) -> set[str]:
         return set(self._entries[path][1].decode().split()) if path in self._entries else set()
 
+    def words_like(self, pieces: list[str]) -> set[str]:
+        """The words that hold any of the pieces."""
+        known = {word for entry in self._entries.values() for word in entry[1].split()}
+        return {word for word in map(bytes.decode, known) if any(each in word for each in pieces)}
+
     @cached_property
     def _files_by_word(self) -> dict[bytes, list[str]]:
         found = defaultdict(list)
