@@ -14,6 +14,14 @@ from whyoff.engines.installer import Installer, InstallerError
 from whyoff.errors import InputError
 
 
+class Unbuildable(InputError):
+    """The engine's files are at hand, and what it needs in order to run is not to be had."""
+
+    def __init__(self, message: str, engine: str, source: distribution.Distribution) -> None:
+        super().__init__(message)
+        self.environment = Environment(engine, source.version, str(source.root), "", [], {}, [], {})
+
+
 def locate(engine: str, choice: str | None, python: str | None, progress: Callable[[str], None]) -> Environment:
     if choice is None:
         return installed.find(engine, python)
@@ -49,10 +57,13 @@ def _environment(engine: str, source: distribution.Distribution, progress: Calla
     record = _record(engine, source)
     if known := _load(record):
         return known
+    installer = Installer()
     try:
-        environment = build(engine, source, Installer(), progress)
-    except InstallerError as error:
-        raise InputError(f"Cannot build an environment for {engine} {source.version}. {error}") from error
+        environment = build(engine, source, installer, progress)
+    except InputError as error:
+        message = f"Cannot build an environment for {engine} {source.version}. {error}"
+        is_offline = isinstance(error, InstallerError) and error.unreachable
+        raise InputError(message) if is_offline else Unbuildable(message, engine, source) from error
     cache.write(record, msgspec.json.encode(environment))
     return environment
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from whyoff.findings.gates import GateMap
 from whyoff.findings.records import Assumption, Cause, Feature, Outcome, Setting, Subject
 
 
@@ -34,6 +35,8 @@ class Column(Struct, frozen=True, kw_only=True):
     features: dict[str, Feature] = {}
     settings: dict[str, Setting] = {}
     assumptions: tuple[Assumption, ...] = ()
+    gates: GateMap | None = None
+    """If a stage of the rehearsal failed, what the source alone says about the undecided features."""
 
 
 class Contrast(Struct, frozen=True):

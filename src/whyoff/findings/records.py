@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from whyoff.findings.gates import GateMap
 from whyoff.findings.kernel_config import KernelConfig
 from whyoff.findings.logs import Disagreement, LogReport
 from whyoff.findings.power import PowerReport
@@ -155,6 +156,8 @@ class Outcome(Struct, frozen=True):
     message: str | None = None
     causes: tuple[Cause, ...] = ()
     command: str = ""
+    stage: Literal["environment", "import", "arguments"] | None = None
+    """For an undecided launch, the stage of the rehearsal that failed."""
 
 
 class Subject(Struct, frozen=True):
@@ -189,6 +192,8 @@ class Report(Struct, frozen=True, kw_only=True):
     kernel_configs: tuple[KernelConfig, ...]
     assumptions: tuple[Assumption, ...]
     settings: dict[str, Setting]
+    gates: GateMap | None = None
+    """If a stage of the rehearsal failed, what the source alone says about the undecided features."""
     disagreements: tuple[Disagreement, ...] = ()
     log: LogReport | None = None
     power: PowerReport | None = None
@@ -209,3 +214,4 @@ class Explanation(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     kernel_configs: tuple[KernelConfig, ...]
     assumptions: tuple[Assumption, ...]
+    gates: GateMap | None = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whyoff.errors import InputError
 from whyoff.findings.records import FEATURES, Explanation, Report
-from whyoff.rehearsal import losses, upgrades
+from whyoff.rehearsal import from_source, losses, upgrades
 from whyoff.rehearsal.result import Rehearsal
 from whyoff.rehearsal.run import Run
 from whyoff.rehearsal.scene import Options, Scene
@@ -30,6 +30,7 @@ def report_of(run: Run) -> Report:
         kernel_configs=run.here.kernel_configs,
         assumptions=run.assumptions(),
         settings=run.settings(run.here.values),
+        gates=from_source.instead(run, run.features()),
     )
 
 
@@ -59,6 +60,7 @@ def _features_named(name: str, here: Rehearsal) -> list[str]:
 
 def _explanation(name: str, run: Run) -> Explanation:
     features = _features_named(name, run.here)
+    states = {each: run.feature(each) for each in features}
     flags = {run.here.given[each][0] for each in run.here.focus if each in run.here.given}
     findings = [
         each
@@ -72,12 +74,13 @@ def _explanation(name: str, run: Run) -> Explanation:
         subject=run.subject(),
         launch=run.outcome(),
         name=name,
-        features={each: run.feature(each) for each in features},
+        features=states,
         settings=run.settings(run.here.focus),
         rules=run.here.rules,
         findings=losses.ranked(findings, run.reference()),
         kernel_configs=tuple(each for each in run.here.kernel_configs if each.feature in features),
         assumptions=run.assumptions(),
+        gates=from_source.instead(run, states, features[0] if features else name.lstrip("-")),
     )
 
 

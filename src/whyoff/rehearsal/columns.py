@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from whyoff.findings.comparison import Column, Removal
 from whyoff.findings.records import Outcome
 from whyoff.launch import command
+from whyoff.rehearsal import from_source
 from whyoff.rehearsal.removals import removal
 from whyoff.rehearsal.run import Run
 from whyoff.rehearsal.scene import Options, Scene
@@ -31,6 +32,7 @@ def _rehearsed(scene: Scene) -> tuple[Column, bool]:
             features=run.features(),
             settings=run.settings(run.here.values),
             assumptions=run.assumptions(),
+            gates=from_source.instead(run, run.features()),
         )
         return column, run.is_whole()
 
@@ -42,7 +44,7 @@ def column(launch: str | Sequence[str], options: Options) -> Column:
 
 def failed(error: Exception, launch: str | Sequence[str]) -> Column:
     """In place of one whose engine or card could not be set up."""
-    outcome = Outcome("undecided", str(error), command=str(command.parse(launch)))
+    outcome = Outcome("undecided", str(error), command=str(command.parse(launch)), stage="environment")
     return Column(launch=outcome, rehearsed=outcome)
 
 

@@ -49,6 +49,9 @@ class Run:
 
     def outcome(self) -> Outcome:
         outcome = replace(self.here.launch, command=str(self.scene.launch))
+        if outcome.status == "undecided":
+            stage = "environment" if self.scene.obstacle else "import" if self.job.lost_host else "arguments"
+            outcome = replace(outcome, stage=stage)
         model = self.scene.models[0]
         if outcome.status == "undecided" and _BAD_VALUE.search(outcome.message or "") and not model.has_untrusted_code:
             raise InputError(f"The engine cannot read the config of {model.name}. Check its values: {outcome.message}")

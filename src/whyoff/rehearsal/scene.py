@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from whyoff import cache
 from whyoff.engines.environment import Environment
-from whyoff.engines.locate import locate
+from whyoff.engines.locate import Unbuildable, locate
 from whyoff.errors import InputError
 from whyoff.findings.records import Assumption, Subject
 from whyoff.hardware import host as hosts
@@ -24,7 +24,7 @@ from whyoff.hosts.local import Probe
 from whyoff.launch import command
 from whyoff.launch.dialects import DIALECTS
 from whyoff.models.staging import Model, models_of
-from whyoff.rehearsal.stage import Stage
+from whyoff.rehearsal.stage import NoProbe, Stage
 
 _IMAGE_CUDNN = "9.16.0"
 """The engines' images replace an older cuDNN that torch pins with this one."""
@@ -68,7 +68,12 @@ class Scene:
         self.host = hosts.describe(options.gpu, options.gpus, options.interconnect, visible, options._cards)
         self.reference = hosts.reference_for(self.host, options.vs)
         self.models: list[Model] = models_of(self.launch, options.trust_remote_code, options.progress)
-        self.environment: Environment = locate(self.launch.engine, options.engine, options.python, options.progress)
+        self.obstacle: str | None = None
+        """Why the engine cannot be run at all."""
+        try:
+            self.environment: Environment = locate(self.launch.engine, options.engine, options.python, options.progress)
+        except Unbuildable as error:
+            self.environment, self.obstacle = error.environment, str(error)
         self.cuda = options.cuda or self.environment.cuda or "13.0"
         cudnn = self.environment.cudnn or _IMAGE_CUDNN
         self.cudnn = cudnn if self.environment.installed else max(cudnn, _IMAGE_CUDNN, key=Version)
@@ -81,6 +86,9 @@ class Scene:
         with tempfile.TemporaryDirectory(prefix="whyoff-", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder).resolve()
             options = self.options
+            if self.obstacle:
+                yield Stage(NoProbe(self.obstacle), scratch, self.models, self.ambient)
+                return
             with Probe(self.environment, scratch, options.timeout, options.debug, options.trust_remote_code) as probe:
                 yield Stage(probe, scratch, self.models, self.ambient)
 

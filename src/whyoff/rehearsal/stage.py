@@ -41,8 +41,23 @@ class Job:
 
 
 @dataclass
+class NoProbe:
+    """Stands where an engine has no environment to run in. Every job ends undecided, for that reason."""
+
+    reason: str
+
+    def send(self, message: dict[str, Any]) -> None: ...
+
+    def receive(self) -> dict[str, Any]:
+        raise ProbeLost(self.reason)
+
+    def last_words(self) -> str:
+        return self.reason
+
+
+@dataclass
 class Stage:
-    probe: Probe
+    probe: Probe | NoProbe
     scratch: Path
     models: Sequence[Model]
     ambient: dict[str, str]

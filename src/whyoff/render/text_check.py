@@ -115,6 +115,7 @@ def render(report: Report, width: int, everything: bool = False) -> str:
         page.gap()
     if accepted and not everything:
         _undecided(page, report)
+    text_parts.from_source(page, report.gates, everything=everything)
     hidden = _differences(page, report, everything)
     text_parts.corrected(page, report.corrected_command)
     if accepted and everything:

@@ -135,6 +135,8 @@ def render(comparison: Comparison, width: int, everything: bool = False) -> str:
     if not features and sum(each.rehearsed.status == "accepted" for each in columns) > 1:
         page.add("No feature that could be decided differs.")
         page.gap()
+    for column in columns:
+        text_parts.from_source(page, column.gates, f"For {column.label}", everything)
     hidden = _settings(page, comparison, everything)
     text_parts.assumptions(page, list(dict.fromkeys(note for each in columns for note in each.assumptions)), everything)
     if hidden:

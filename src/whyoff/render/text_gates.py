@@ -162,3 +162,8 @@ def render(result: GateMap, width: int, is_filtered: bool = False, everything: b
         page.add(f"{losses} of {losses + others} architecture conditions leave a card out; {others} do not{hint}.")
     skipped_files(page, result.skipped)
     return str(page)
+
+
+def conditions(page: Page, result: GateMap, whole: bool) -> None:
+    """For a page that another command has begun."""
+    _groups(page, result, whole)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from whyoff.findings.causes import announcement, grounds
+from whyoff.findings.gates import GateMap
 from whyoff.findings.records import Assumption, Cause, Explanation, Finding, Outcome, Report, Subject
 from whyoff.launch.command import is_flag
-from whyoff.render import text_causes
+from whyoff.render import text_causes, text_gates
 from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, place, shown
 
@@ -121,6 +122,18 @@ def finding(
         for note in notes if label not in ("CRASH", "WRONG", "SEEN") else ():
             page.add(note, _INDENT, 2)
     _advice(page, found)
+    page.gap()
+
+
+def from_source(page: Page, gates: GateMap | None, title: str = "Instead", everything: bool = False) -> None:
+    if gates is None:
+        return
+    page.gap()
+    if not gates.gates:
+        page.add(f"{title}, `whyoff gates` read the source. It finds no condition there that keeps this from the card.")
+    else:
+        page.add(f"{title}, from the source alone (`whyoff gates`), whether or not this launch reaches it:", bold=True)
+        text_gates.conditions(page, gates, everything)
     page.gap()
 
 

@@ -62,6 +62,7 @@ def render(explanation: Explanation, width: int, everything: bool = False) -> st
         for each in explanation.kernel_configs:
             page.whole(f"{'found' if each.found else 'missing'} {each.path}{' (optional)' if each.optional else ''}", 2)
         page.gap()
+    text_parts.from_source(page, explanation.gates, everything=True)
     for name, setting in explanation.settings.items():
         _setting(page, name, setting, [each for each in explanation.rules if each.setting == name], seen, everything)
     for finding in explanation.findings:
