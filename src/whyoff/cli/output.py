@@ -49,10 +49,26 @@ def progress_display(plain: bool = False) -> Iterator[Callable[[str], None]]:
         yield lambda step: display.update(task, description=printable(step))
 
 
+def _with_launch_notes(result: Any) -> Any:
+    """What a launch file leaves open belongs with a result's assumptions."""
+    from msgspec.structs import replace
+
+    from whyoff.findings.records import Assumption
+    from whyoff.render.page import printable
+
+    notes = click.get_current_context().meta.pop("launch-notes", ())
+    if notes and hasattr(result, "assumptions"):
+        return replace(result, assumptions=(*(Assumption("launch-file", each) for each in notes), *result.assumptions))
+    for note in notes:
+        click.echo(printable(note), err=True)
+    return result
+
+
 def show(result: object, output: str, as_text: Callable[..., str], *details: object) -> None:
     """`as_text` gets the result, the terminal's width and the details."""
     from whyoff.render import json
 
+    result = _with_launch_notes(result)
     width = max(60, min(shutil.get_terminal_size().columns, 120))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without arrows

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from whyoff.cli import launch_file
 from whyoff.cli.output import DEBUG, FORMAT, options
 from whyoff.cli.places import conclude
 
@@ -50,11 +51,20 @@ rehearsal_options = options(
 class LaunchCommand(click.Command):
     """Everything after the first `--` is the launch, whatever it looks like."""
 
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params[:0] = launch_file.parameters()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        launch_file.resolve(ctx)
+        return super().invoke(ctx)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["launch"] = args[split + 1 :]
+        loose = [word for before, word in zip(["", *args], args, strict=False) if not before.startswith("--launch")]
         if split == len(args) and any(
-            word.startswith(("--model", "sglang.launch")) or word == "serve" for word in args
+            word.startswith(("--model", "sglang.launch")) or word == "serve" for word in loose
         ):
             raise click.UsageError("Put `--` between whyoff's options and the launch command.", ctx)
         return super().parse_args(ctx, args[:split])

@@ -38,7 +38,8 @@ def mask_text(text: str) -> str:
         parts.append(text[position : named.end()])
         position, name = named.end(), named[1] or named[2]
         value = _VALUE.match(text, position) if is_secret_name(name) else None
-        if value and not (name.endswith("token") and re.fullmatch(r"\d{1,8}", value[0])):  # a count of tokens
+        is_count = value and name.endswith("token") and re.fullmatch(r"\d{1,8}", value[0])
+        if value and not is_count and value[0] not in ("true", "false", "null"):
             quote = value[0][0] if value[0][0] in "\"'" else ""
             parts.append(f"{quote}{HIDDEN}{quote}")
             position = value.end()

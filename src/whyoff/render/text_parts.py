@@ -16,6 +16,7 @@ _INDENT = 7
 _COLOURS = {"CRASH": "red", "WRONG": "red", "INERT": "yellow", "SET": "green", "UPGRADE": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
 _ALWAYS_SAID = (
+    "launch-file",
     "mixed-gpus",
     "too-few-gpus",
     "start-up",

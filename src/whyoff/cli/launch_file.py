@@ -1,0 +1,87 @@
+"""`--launch FILE`, for every command that takes a launch."""
+
+import os
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from whyoff.cli.places import is_elsewhere
+from whyoff.render.page import printable
+
+_TYPED = ParameterSource.COMMANDLINE
+
+
+def parameters() -> list[click.Parameter]:
+    return [
+        click.Option(
+            ["--launch"],
+            metavar="FILE",
+            type=click.Path(allow_dash=True, readable=False),
+            help="Read LAUNCH from a script, compose file, Kubernetes manifest or systemd unit; `-` is standard input.",
+        ),
+        click.Option(["--launch-pick"], metavar="WHICH", help="Of several launches in FILE: a name or a number."),
+        click.Option(
+            ["--launch-set"], metavar="NAME=VALUE", multiple=True, help="A variable or flag that FILE leaves open."
+        ),
+        click.Option(["--launch-model"], metavar="NAME", help="FILE's model here: a folder, config.json or hub id."),
+    ]
+
+
+def _suggest(context: click.Context, name: str, value: str) -> None:
+    """What a file says beats whyoff.toml, and yields to the command line."""
+    if name in context.params and context.get_parameter_source(name) != _TYPED:
+        context.params[name] = (value,) if isinstance(context.params[name], tuple) else value
+
+
+def resolve(context: click.Context) -> None:
+    """Takes these options out of the command's, and leaves the launch where a typed one would be."""
+    own: dict[str, Any] = {each.name: context.params.pop(each.name) for each in parameters() if each.name}
+    typed = {
+        name for name in (*own, *context.params, "on", "pid", "ray") if context.get_parameter_source(name) == _TYPED
+    }
+    # A file that whyoff.toml names yields to any other way of saying what to look at.
+    is_outdone = context.meta["launch"] or typed & {
+        "paths",
+        "shape",
+        "model",
+        "replay",
+        "log",
+        "on",
+        "pid",
+        "ray",
+        "server",
+    }
+    if own["launch"] is None or (is_outdone and "launch" not in typed):
+        if typed & set(own):
+            raise click.UsageError("--launch-pick, --launch-set and --launch-model go with --launch FILE.", context)
+        return
+    if wrong := [each for each in own["launch_set"] if "=" not in each[1:]]:
+        raise click.UsageError(f"--launch-set takes NAME=VALUE or --flag=VALUE, not {wrong[0]!r}.", context)
+    if own["launch"] == "-" and "-" in (context.params.get("log"), context.params.get("power")):
+        raise click.UsageError("Only one file can be standard input.", context)
+    from whyoff.launch.deployment import file
+    from whyoff.launch.dialects import DIALECTS
+
+    is_local = not is_elsewhere()
+    given = dict(each.partition("=")[::2] for each in own["launch_set"])
+    found = file.read(own["launch"], context.meta["launch"], own["launch_pick"], given, own["launch_model"], is_local)
+    context.meta["launch"], context.meta["launch-notes"] = found.words, found.notes
+    if found.image is not None and is_local and not typed & {"engine", "python"}:
+        if found.engine:
+            context.params["python"] = () if isinstance(context.params.get("python"), tuple) else None
+            _suggest(context, "engine", found.engine)
+            if found.cuda:
+                _suggest(context, "cuda", found.cuda)
+            click.echo(printable(f"The image {found.image} has {found.engine}; --engine names another."), err=True)
+        elif not (context.params.get("engine") or context.params.get("python")):
+            image = f"its image, {found.image}," if found.image and "$(" not in found.image else "its image"
+            raise click.UsageError(
+                printable(f"The launch runs in a container, and {image} does not tell the engine's version. ")
+                + "Name it, as in --engine sglang==0.5.10.",
+                context,
+            )
+    # A container or a unit does not get this shell's variables, which a rehearsal would take as part of the launch.
+    prefixes = tuple(prefix for each in DIALECTS.values() for prefix in each.variables)
+    for name in [name for name in os.environ if name.startswith(prefixes) and not found.inherits]:
+        del os.environ[name]
