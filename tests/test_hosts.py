@@ -156,7 +156,7 @@ def test_ctrl_c_ends_the_sampling_on_the_host_and_keeps_the_verdict(ssh, tmp_pat
         "import fake_nvml as f; f.install(setattr, f.H100_SMALL_BATCH)\n"
     )
     real = shlex.quote(sys.executable)
-    script(own / "bin/python3", f'[ "$1" = -IB ] || exit 0\nexec {real} -c {shlex.quote(driver)}"$5" "$6" "$7"')
+    script(own / "bin/python3", f'[ "$1" = -IB ] || exec echo True\nexec {real} -c {shlex.quote(driver)}"$5" "$6" "$7"')
     record = tmp_path / "record.csv"
     words = [sys.executable, "-m", "whyoff", "power", "--seconds", "0", "--record", record, "--on", name]
     with started(words) as process:

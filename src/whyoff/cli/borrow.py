@@ -1,11 +1,12 @@
 """`whyoff borrow`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from whyoff.cli.kernel_options import OUT, launch_options
-from whyoff.cli.output import progress_display, show
+from whyoff.cli.places import conclude
 from whyoff.cli.rehearsing import LaunchCommand
 
 RESULT = "whyoff.findings.tuning:Borrowing"
@@ -24,12 +25,10 @@ def borrow(donor: str | None, measure: bool, out: str | None, output: str, **cho
         sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
     """
     from whyoff.findings.status import kernel_status
-    from whyoff.kernels import borrowing
+    from whyoff.hosts import tuned_files
     from whyoff.rehearsal.scene import Options
     from whyoff.render import text_tuning
 
-    context = click.get_current_context()
-    with progress_display(plain=chosen["debug"]) as progress:
-        result = borrowing.borrow(context.meta["launch"], Options(progress=progress, **chosen), donor, out, measure)
-    show(result, output, text_tuning.borrowing)
-    context.exit(kernel_status(result))
+    launch = click.get_current_context().meta["launch"]
+    work = partial(tuned_files.borrow, donor, out, measure, words=launch, options=Options(**chosen))
+    conclude(work, kernel_status, output, text_tuning.borrowing)

@@ -1,10 +1,11 @@
 """`whyoff compare`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
-from whyoff.cli.output import progress_display, show
+from whyoff.cli.places import PLACES, conclude
 from whyoff.cli.rehearsing import LaunchCommand, rehearsal_options
 
 RESULT = "whyoff.findings.comparison:Comparison"
@@ -12,6 +13,7 @@ RESULT = "whyoff.findings.comparison:Comparison"
 
 @click.command(cls=LaunchCommand)
 @rehearsal_options
+@PLACES
 @click.pass_context
 def compare(
     context: click.Context,
@@ -32,14 +34,13 @@ def compare(
         vllm serve Qwen/Qwen3-30B-A3B-FP8 -tp 4
     """
     from whyoff.findings.status import comparison_status
-    from whyoff.rehearsal import comparing
+    from whyoff.hosts import checking
     from whyoff.rehearsal.scene import Options
     from whyoff.render import text_compare
 
-    with progress_display(plain=chosen["debug"]) as progress:
-        result = comparing.compare(context.meta["launch"], Options(progress=progress, **chosen), engine, python, gpu)
-    show(result, output, text_compare.render, everything)
-    context.exit(comparison_status(result))
+    launch = context.meta["launch"]
+    work = partial(checking.compare, engine, python, gpu, words=launch, options=Options(**chosen))
+    conclude(work, comparison_status, output, text_compare.render, everything)
 
 
 _REPEATED = {

@@ -1,11 +1,12 @@
 """`whyoff configs`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from whyoff.cli.kernel_options import launch_options
-from whyoff.cli.output import progress_display, show
+from whyoff.cli.places import conclude
 from whyoff.cli.rehearsing import LaunchCommand
 
 RESULT = "whyoff.findings.inventory:Inventory"
@@ -30,14 +31,10 @@ def configs(paths: tuple[str, ...], dtype: str | None, output: str, everything: 
     whyoff configs 'E=128,N=768,device_name=NVIDIA_B200.json' --gpu rtx-5090
     """
     from whyoff.findings.status import inventory_status
-    from whyoff.kernels import inspection
+    from whyoff.hosts import tuned_files
     from whyoff.rehearsal.scene import Options
     from whyoff.render import text_configs
 
-    context = click.get_current_context()
-    if not paths and not context.meta["launch"]:
-        raise click.UsageError("Give tuned files, or a launch after `--`.")
-    with progress_display(plain=chosen["debug"]) as progress:
-        result = inspection.inventory(paths, context.meta["launch"], dtype, Options(progress=progress, **chosen))
-    show(result, output, text_configs.render, everything)
-    context.exit(inventory_status(result))
+    launch = click.get_current_context().meta["launch"]
+    work = partial(tuned_files.configs, paths, dtype, words=launch, options=Options(**chosen))
+    conclude(work, inventory_status, output, text_configs.render, everything)

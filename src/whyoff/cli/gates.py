@@ -2,7 +2,8 @@
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.output import DEBUG, FORMAT
+from whyoff.cli.places import PLACES, conclude
 from whyoff.cli.reading import CUDA, ENGINE_HELP, GPUS, PYTHON, chosen_gpus
 
 RESULT = "whyoff.findings.gates:GateMap"
@@ -19,6 +20,7 @@ RESULT = "whyoff.findings.gates:GateMap"
     "--all", "everything", is_flag=True, help="List every condition, also those that cost these GPUs nothing."
 )
 @click.option("--tests", "with_tests", is_flag=True, help="Read tests, benchmarks and examples too.")
+@PLACES
 @FORMAT
 @DEBUG
 def gates(
@@ -39,17 +41,19 @@ def gates(
     whyoff gates allreduce --engine sglang==0.5.10 --gpu rtx-pro-6000
     whyoff gates --engine sglang==0.5.10 --engine sglang==0.5.16 --gpu sm120
     """
-    from whyoff.engines import sources
     from whyoff.findings import status
+    from whyoff.hosts.visit import ONE_AT_A_TIME, Visit
     from whyoff.render import text_gates
     from whyoff.source import gates as analysis
 
     if engines[2:]:
         raise click.UsageError("Give --engine once, or twice to compare two versions.")
-    columns = analysis.Columns.of(chosen_gpus(gpus, otherwise=("a100", "l40s", "rtx-pro-6000")), vs)
     version = analysis.checked_cuda(cuda)
-    with progress_display(plain=debug) as progress:
-        found = [sources.find(each, python, progress) for each in engines or (None,)]
-        result = analysis.gates(found, columns, progress, wanted, version, everything, with_tests)
-    show(result, output, text_gates.render, bool(wanted), everything)
-    click.get_current_context().exit(status.gates_status(result))
+
+    def work(visit: Visit) -> object:
+        columns = analysis.Columns.of(chosen_gpus(gpus, ("a100", "l40s", "rtx-pro-6000"), visit), vs)
+        found = [visit.source(each, python) for each in engines or (None,)]
+        with ONE_AT_A_TIME:
+            return analysis.gates(found, columns, visit.progress, wanted, version, everything, with_tests)
+
+    conclude(work, status.gates_status, output, text_gates.render, bool(wanted), everything)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from whyoff.cli.places import PLACES
 from whyoff.cli.rehearsing import rehearsal_options
 
 OUT = click.option(
@@ -18,7 +19,7 @@ def launch_options(without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
     """A rehearsal's options. These commands compare with no other card."""
 
     def decorate(command: Any) -> Any:
-        command = rehearsal_options(command)
+        command = rehearsal_options(PLACES(command))
         command.__click_params__ = [each for each in command.__click_params__ if each.name not in ("vs", *without)]
         return command
 

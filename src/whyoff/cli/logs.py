@@ -98,7 +98,7 @@ def logs(
         readings = reading_logs.watch(visit, file, pattern, wait_ready, timeout)
         if search or not (follow or engine or python):
             return _stream((report for _, report in readings), output, follow)
-        with closing(hosts.visit(next(iter(hosts.targets), None), lambda _: None)) as other:
+        with closing(hosts.visit(hosts.each()[0], lambda _: None)) as other:
             explainer = reading_logs.explainer(other, engine, python, fetch=False)
             return _stream((explainer.explain_told(*each) for each in readings), output, follow)
 

@@ -28,6 +28,7 @@ HOSTS = options(
         metavar="HOST",
         help="An SSH host, a prefix such as 'docker exec -i NAME', or @FILE with a list. Repeat it to compare hosts.",
     ),
+    _option("--ray", metavar="ADDRESS", help="Every GPU node of a Ray cluster: auto, HOST:6379 or ray://HOST:10001."),
     _option(
         "--connect-timeout",
         type=click.FloatRange(1, 3600),
@@ -45,8 +46,9 @@ def chosen_places() -> "Places":
     from whyoff.hosts.fleet import Places
 
     context = click.get_current_context()
-    known: dict[str, Any] = {name: context.params.get(name) for name in ("python", "debug")}
-    return Places(**context.meta.get("places", {}), **known)
+    python = context.params.get("python")
+    python = next(iter(python), None) if isinstance(python, tuple) else python
+    return Places(**context.meta.get("places", {}), python=python, debug=context.params["debug"])
 
 
 def is_elsewhere() -> bool:
@@ -67,16 +69,28 @@ def conclude(
     *details: Any,
 ) -> NoReturn:
     """Do the work where the options say, print its result and exit. The last three are as for `show`."""
-    from whyoff.findings.status import fleet_status
     from whyoff.hosts import fleet
-    from whyoff.render import text_fleet
 
     where = chosen_places()
     with progress_display(plain=where.debug) as progress, fleet.hosts_of(where) as hosts:
         if where.are_several():
             result = fleet.on_each(hosts, work, status, progress)
-            status, as_text, details = fleet_status, text_fleet.render, (as_text, *details)
         else:
             result = fleet.on_one(hosts, work, progress)
+    end_with(result, status, output, as_text, *details)
+
+
+def end_with(
+    result: object, status: Callable[[Any], int], output: str, as_text: Callable[..., str], *details: Any
+) -> NoReturn:
+    """`status` and `as_text` are for one host's result."""
+    from whyoff.findings.fleet import Fleet
+    from whyoff.findings.status import fleet_status
+    from whyoff.render import text_fleet
+
+    context = click.get_current_context()
+    if isinstance(result, Fleet):
+        show(result, output, text_fleet.render, context.params.get("everything", False), as_text, *details)
+        context.exit(fleet_status(result))
     show(result, output, as_text, *details)
-    click.get_current_context().exit(status(result))
+    context.exit(status(result))

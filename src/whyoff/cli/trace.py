@@ -2,7 +2,8 @@
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.output import DEBUG, FORMAT
+from whyoff.cli.places import PLACES, conclude
 from whyoff.cli.reading import CUDA, ENGINE_HELP, GPUS, PYTHON, chosen_gpus
 
 RESULT = "whyoff.findings.trace:Trace"
@@ -15,6 +16,7 @@ RESULT = "whyoff.findings.trace:Trace"
 @GPUS
 @CUDA
 @click.option("--all", "everything", is_flag=True, help="Show every step and every call.")
+@PLACES
 @FORMAT
 @DEBUG
 def trace(
@@ -34,15 +36,18 @@ def trace(
     whyoff trace --engine sglang==0.5.10 -- --enable-fused-moe-sum-all-reduce
     whyoff trace --engine vllm==0.35.0 VLLM_USE_DEEP_GEMM
     """
-    from whyoff.engines import sources
     from whyoff.findings import status
+    from whyoff.hosts.visit import ONE_AT_A_TIME, Visit
     from whyoff.render import text_trace
     from whyoff.source import gates
     from whyoff.source import trace as analysis
 
-    columns = gates.Columns.of(chosen_gpus(gpus, otherwise=("a100", "rtx-pro-6000")))
     version = gates.checked_cuda(cuda)
-    with progress_display(plain=debug) as progress:
-        result = analysis.trace(sources.find(engine, python, progress), name, columns, progress, version)
-    show(result, output, text_trace.render, everything)
-    click.get_current_context().exit(status.trace_status(result))
+
+    def work(visit: Visit) -> object:
+        columns = gates.Columns.of(chosen_gpus(gpus, ("a100", "rtx-pro-6000"), visit))
+        source = visit.source(engine, python)
+        with ONE_AT_A_TIME:
+            return analysis.trace(source, name, columns, visit.progress, version)
+
+    conclude(work, status.trace_status, output, text_trace.render, everything)

@@ -1,16 +1,18 @@
 """`whyoff tune`."""
 
+import itertools
 import re
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from whyoff.cli.kernel_options import OUT, launch_options
-from whyoff.cli.output import progress_display, show
+from whyoff.cli.output import progress_display
+from whyoff.cli.places import chosen_places, end_with
 from whyoff.cli.rehearsing import LaunchCommand
 
 if TYPE_CHECKING:
-    from whyoff.findings.tuning import Tuning
+    from whyoff.hosts.tuning_jobs import Job
 
 RESULT = "whyoff.findings.tuning:Tuning"
 _LARGEST_BATCH = 65536
@@ -40,17 +42,32 @@ def _batches(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
     return sorted(set(map(int, words)))
 
 
-def _replay(path: str, wishes: dict[str, Any], engine: str | None, gpu: str | None) -> "Tuning":
-    from whyoff.hardware import catalogue
-    from whyoff.kernels import replay, shapes
+def _jobs(wishes: dict[str, Any], sweeps: tuple[str, ...]) -> "list[Job]":
+    """One for each shape, TP size or sweep."""
+    from whyoff.hosts.tuning_jobs import Job
+    from whyoff.kernels.tuning import Wishes
 
-    named = re.search(r"vllm|sglang", " ".join([engine or "", *wishes["launch"]]))
-    shape = shapes.parse(wishes["shape"], wishes["dtype"]) if wishes["shape"] else None
-    return replay.replay(path, wishes["batches"], named and named[0], shape, catalogue.find(gpu) if gpu else None)
+    layers = [("shape", each) for each in wishes.pop("shape")] + [("tp_size", each) for each in wishes.pop("tp_size")]
+    given = {name: value for name, value in wishes.items() if value}
+    pairs = list(dict.fromkeys(itertools.product(layers or [("shape", None)], sweeps or [None])))
+
+    def name(kind: str, layer: object, sweep: str | None) -> str:
+        own = "" if len(layers) < 2 else f"TP {layer}" if kind == "tp_size" else str(layer)
+        return ", ".join(filter(None, [own, sweep if sweeps[1:] else ""]))
+
+    return [
+        Job(name(kind, layer, sweep) or None, Wishes(**given, **{kind: layer}), sweep, wishes["batches"])
+        for (kind, layer), sweep in pairs
+    ]
 
 
 @click.command(cls=_TuneCommand)
-@click.option("--shape", metavar="SHAPE", help="The layer on one rank: E=256,N=256,hidden=3072,topk=8,dtype=bf16.")
+@click.option(
+    "--shape",
+    multiple=True,
+    metavar="SHAPE",
+    help="The layer on one rank: E=256,N=256,hidden=3072,topk=8,dtype=bf16. Repeatable.",
+)
 @click.option("--model", metavar="MODEL", help="A folder, config.json or hub id, in place of a launch.")
 @click.option(
     "--tp-size",
@@ -58,8 +75,9 @@ def _replay(path: str, wishes: dict[str, Any], engine: str | None, gpu: str | No
     "-tp",
     "--tensor-parallel-size",
     type=click.IntRange(1, 1024),
+    multiple=True,
     metavar="N",
-    help="With --model.",
+    help="With --model. Repeatable.",
 )
 @click.option("--ep-size", "--ep", type=click.IntRange(1, 1024), metavar="N", help="With --model.")
 @click.option(
@@ -75,10 +93,12 @@ def _replay(path: str, wishes: dict[str, Any], engine: str | None, gpu: str | No
     help="Default: 18 sizes from 1 to 4096.",
 )
 @click.option("--budget", type=click.IntRange(1), metavar="SECONDS", help="End the search in time to finish by then.")
-@click.option("--replay", metavar="SWEEP.csv", help="Search a recorded sweep. Needs no GPU and writes nothing.")
+@click.option(
+    "--replay", multiple=True, metavar="SWEEP.csv", help="Search a recorded sweep. Needs no GPU and writes nothing."
+)
 @OUT
 @launch_options(without=("everything",))
-def tune(replay: str | None, output: str, **chosen: Any) -> None:
+def tune(replay: tuple[str, ...], output: str, **chosen: Any) -> None:
     """Time the MoE kernel on this host's GPU and write its tuned file.
 
     \b
@@ -87,25 +107,24 @@ def tune(replay: str | None, output: str, **chosen: Any) -> None:
     whyoff tune --engine vllm --shape E=256,N=256,hidden=3072,topk=8,dtype=bf16
     """
     from whyoff.findings.status import kernel_status
+    from whyoff.hosts import fleet, tuning_jobs
+    from whyoff.rehearsal.scene import Options
     from whyoff.render import text_tuning
 
     context = click.get_current_context()
     own = ("shape", "model", "tp_size", "ep_size", "dtype", "batches", "budget", "out")
     wishes = {name: chosen.pop(name) for name in own} | {"launch": context.meta["launch"]}
-    if replay is None and sum(bool(wishes[name]) for name in ("launch", "model", "shape")) != 1:
+    if not replay and sum(bool(wishes[name]) for name in ("launch", "model", "shape")) > 1:
         raise click.UsageError("Name the layer in one way: `-- LAUNCH`, --model or --shape.")
     if (wishes["tp_size"] or wishes["ep_size"]) and not wishes["model"]:
         raise click.UsageError("--tp-size and --ep-size go with --model. A launch or a shape has its own.")
     if wishes["dtype"] and wishes["launch"]:
         raise click.UsageError("--dtype goes with --model or --shape. A launch has its own.")
-    if replay is not None:
-        result = _replay(replay, wishes, chosen["engine"], chosen["gpu"])
-    else:
-        from whyoff.kernels import tuning
-        from whyoff.rehearsal.scene import Options
-
-        with progress_display(plain=chosen["debug"]) as progress:
-            given = {name: value for name, value in wishes.items() if value}
-            result = tuning.tune(tuning.Wishes(**given), Options(progress=progress, **chosen))
-    show(result, output, text_tuning.tuning)
-    context.exit(kernel_status(result))
+    jobs, where = _jobs(wishes, replay), chosen_places()
+    with progress_display(plain=chosen["debug"]) as progress, fleet.hosts_of(where) as hosts:
+        options, result = Options(**chosen), object()
+        if jobs[1:] or where.are_several():
+            result = tuning_jobs.on_each(hosts, jobs, options, progress)
+        else:
+            result = fleet.on_one(hosts, lambda visit: tuning_jobs.make(visit, jobs[0], options).result, progress)
+    end_with(result, kernel_status, output, text_tuning.tuning)

@@ -65,7 +65,12 @@ def _uv_names_an_index() -> bool:
 
 
 class Installer:
+    refusal: str | None = None
+    """Why nothing may be fetched in this process."""
+
     def __init__(self) -> None:
+        if self.refusal:
+            raise InputError(self.refusal)
         pip = pip_settings()
         uv_decides = _uv_names_an_index()
         if uv_decides:

@@ -36,11 +36,17 @@ class Answer(Struct, frozen=True):
     result: Any = None
     """As the command gives it for one host."""
     failure: Failure | None = None
+    job: str | None = None
+    """Which of several layers `tune` was given."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.host} ({self.job})" if self.job else self.host
 
 
 class Fleet(Struct, frozen=True, kw_only=True):
     schema: Literal[1] = 1
     drift: tuple[Drift, ...]
     groups: tuple[tuple[str, ...], ...]
-    """The hosts whose results say the same, the largest group first."""
+    """The hosts whose results say the same, the largest group first. With a job, a name is `HOST (JOB)`."""
     hosts: tuple[Answer, ...]

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import queue
+import shutil
 import signal
 import sys
 import tempfile
@@ -19,12 +20,14 @@ from typing import IO, Any
 import msgspec
 
 from whyoff import cache
+from whyoff.engines.installer import Installer
 from whyoff.errors import InputError
 from whyoff.hosts import carried
 from whyoff.hosts.link import Link, Message, Silence
 from whyoff.models import hub
 
 _TIME_TO_END = 3
+_NO_FETCHING = "That needs a download, and nothing is installed on a host. Leave out --engine, to use the host's own."
 
 
 class _Task(pickle.Unpickler):
@@ -119,6 +122,7 @@ def serve(scratch: str, patience: float) -> None:
     agent = _Agent(Path(scratch), link)
     tempfile.tempdir = scratch
     os.environ["WHYOFF_CACHE"] = os.path.join(scratch, "cache")
+    Installer.refusal = _NO_FETCHING
     cache.fill, hub.download = agent.restore, agent.download
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -128,4 +132,5 @@ def serve(scratch: str, patience: float) -> None:
         while True:
             agent.run(agent.inbox.get()[1])
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)  # the shell does so too, unless it has been killed
         os._exit(0)

@@ -1,4 +1,4 @@
-"""`check` and `why` on a machine: where the launch comes from, and what the prediction is held against."""
+"""`check`, `why` and `compare` on a machine: where the launch comes from, and what the prediction is held against."""
 
 import dataclasses
 import os
@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from whyoff.engines import installed
 from whyoff.errors import InputError
+from whyoff.findings.comparison import Comparison
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
 from whyoff.hosts.visit import Visit
 from whyoff.launch import command
-from whyoff.rehearsal import analyses, upgrades
+from whyoff.rehearsal import analyses, comparing, upgrades
 from whyoff.rehearsal.scene import Options
 
 
@@ -92,3 +93,32 @@ def why(name: str, visit: Visit, words: Sequence[str], options: Options) -> Expl
     if not words:
         visit.take_launch()
     return visit.rehearse(Explanation, partial(analyses.why, name), words, options)
+
+
+def _compared(
+    engines: Sequence[str], pythons: Sequence[str], gpus: Sequence[str], words: list[str], options: Options
+) -> Comparison:
+    of_the_server = [options.python] if options.python else []
+    return comparing.compare(words, options, engines, pythons or of_the_server, gpus)
+
+
+def compare(
+    engines: Sequence[str],
+    pythons: Sequence[str],
+    gpus: Sequence[str],
+    visit: Visit,
+    words: Sequence[str],
+    options: Options,
+) -> Comparison:
+    """Installed engines are rehearsed on the host and releases here, so one call has one kind."""
+    if not words:
+        visit.take_launch()
+    if not engines:
+        return visit.ask(Comparison, partial(_compared, engines, pythons, gpus), words, options, None)
+    if pythons and visit.machine.is_remote:
+        raise InputError("With --on, compare either releases (--engine) or the host's interpreters (--python).")
+
+    def with_its_engines(words: list[str], options: Options) -> Comparison:
+        return _compared([visit.engine(words, each) for each in engines], pythons, gpus, words, options)
+
+    return visit.rehearse_here(Comparison, with_its_engines, words, dataclasses.replace(options, engine=engines[0]))

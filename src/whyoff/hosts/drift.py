@@ -4,10 +4,13 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from whyoff.findings.fleet import Drift, Topic, Variant
+from whyoff.findings.inventory import Inventory
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
+from whyoff.findings.tuning import Borrowing, Tuning
 from whyoff.hosts.facts import Facts
 
 Key = TypeVar("Key", bound=Hashable)
@@ -48,11 +51,16 @@ def gist(result: object) -> bytes:
     """What a result says, without what is bound to differ from node to node, such as a rank or a wattage."""
     if isinstance(result, PowerReport):
         result = [(each.name, each.verdict, bool(each.differs)) for each in result.gpus]
+    elif isinstance(result, (Tuning, Borrowing)) and result.installed:
+        result = replace(result, installed=replace(result.installed, backups=(), copied=0), notes=())
+    elif isinstance(result, Inventory):
+        launch = result.launch and replace(result.launch, command="")
+        result = replace(result, launch=launch, subject=result.subject and replace(result.subject, packages={}))
     elif isinstance(result, (Report, Explanation)):
         evidence = (result.disagreements, result.log, gist(result.power)) if isinstance(result, Report) else ()
         result = [
             (
-                msgspec.structs.replace(result.subject, packages={}),
+                replace(result.subject, packages={}),
                 result.launch.status,
                 result.launch.message,
                 evidence,

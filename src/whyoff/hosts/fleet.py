@@ -4,9 +4,9 @@ import dataclasses
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from whyoff.errors import HostError, InputError
 from whyoff.findings.fleet import Answer, Failure, Fleet
@@ -17,7 +17,11 @@ from whyoff.hosts.machines import Command, Machine, Pipe, Remote
 from whyoff.hosts.targets import Target
 from whyoff.hosts.visit import Visit
 
+if TYPE_CHECKING:
+    from whyoff.hosts.cluster import Cluster
+
 Result = TypeVar("Result")
+OpenPipe = Callable[[Target], Pipe]
 _AT_ONCE = 32
 
 
@@ -37,41 +41,56 @@ class Places:
         return bool(self.ray or any(each.startswith("@") for each in self.on) or targets.parse(self.on)[1:])
 
 
+def name_of(target: Target | None) -> str:
+    return target.name if target else "this machine"
+
+
+def _visit(places: Places, target: Target | None, open_pipe: OpenPipe, progress: Callable[[str], None]) -> Visit:
+    if target is None:
+        return Visit(Machine(Target("", ()), open_pipe, places.connect_timeout), places.pid, progress)
+    return Visit(Remote(target, open_pipe, places.connect_timeout, places.python), places.pid, progress)
+
+
 @dataclasses.dataclass(frozen=True)
 class Hosts:
     places: Places
     targets: Sequence[Target]
-    """None at all stands for this machine."""
-    open_pipe: Callable[[Target], Pipe]
+    open_pipe: OpenPipe
+    cluster: "Cluster | None" = None
+
+    def each(self) -> Sequence[Target | None]:
+        """None stands for this machine."""
+        return self.targets or [None]
 
     def visit(self, target: Target | None, progress: Callable[[str], None]) -> Visit:
-        patience = self.places.connect_timeout
-        if target is None:
-            return Visit(Machine(Target("", ()), self.open_pipe, patience), self.places.pid, progress)
-        return Visit(Remote(target, self.open_pipe, patience, self.places.python), self.places.pid, progress)
+        return _visit(self.places, target, self.open_pipe, progress)
 
 
 @contextmanager
 def hosts_of(places: Places) -> Iterator[Hosts]:
     if places.ray and places.on:
         raise InputError("Give --on or --ray, not both.")
-    with ExitStack():
-        named = targets.parse(places.on)
-        if places.are_several() and places.pid is not None:
-            raise InputError("--pid names a process of one host. Give that host alone to --on.")
-        open_pipe: Callable[[Target], Pipe] = partial(Command, debug=places.debug)
-        yield Hosts(places, named, open_pipe)
+    if places.are_several() and places.pid is not None:
+        raise InputError("--pid names a process of one host. Give that host alone to --on.")
+    if not places.ray:
+        yield Hosts(places, targets.parse(places.on), partial(Command, debug=places.debug))
+        return
+    from whyoff.hosts import cluster
+
+    with cluster.connected(places.ray, places.connect_timeout) as ray:
+        joined = cluster.Cluster(ray, places.connect_timeout, partial(_visit, places))
+        yield Hosts(places, list(joined.ids), joined.open_pipe, joined)
 
 
 def on_one(hosts: Hosts, work: Callable[[Visit], Result], progress: Callable[[str], None]) -> Result:
-    target = next(iter(hosts.targets), None)
+    (target,) = hosts.each()
     try:
         with closing(hosts.visit(target, progress)) as visit:
             return work(visit)
     except InputError as error:
         if target is None and not isinstance(error, HostError):
             raise
-        raise InputError(f"{target.name if target else 'this machine'}: {error}") from error
+        raise InputError(f"{name_of(target)}: {error}") from error
 
 
 def in_parallel(jobs: Sequence[Callable[[], Result]], done: Callable[[int], None] = lambda _: None) -> list[Result]:
@@ -96,35 +115,39 @@ def in_parallel(jobs: Sequence[Callable[[], Result]], done: Callable[[int], None
     return [results[number] for number in range(len(jobs))]
 
 
-def failed(host: str, error: Exception) -> Answer:
+def failed(host: str, error: Exception, debug: bool) -> Answer:
     if isinstance(error, (InputError, OSError)):
         return Answer(host, BAD_INPUT, failure=Failure(getattr(error, "kind", "input"), str(error)))
+    if debug:
+        raise error
     message = f"whyoff had a fault of its own ({type(error).__name__}). --debug shows it."
     return Answer(host, UNDECIDED, failure=Failure("fault", message))
 
 
 def on_each(
-    hosts: Hosts, work: Callable[[Visit], Result], status: Callable[[Result], int], progress: Callable[[str], None]
+    hosts: Hosts,
+    work: Callable[[Visit], Result],
+    status: Callable[[Result], int],
+    progress: Callable[[str], None],
+    gist: Callable[[Any], bytes] = drift.gist,
 ) -> Fleet:
     facts: dict[str, Facts] = {}
 
-    def answer(target: Target) -> Answer:
+    def answer(target: Target | None) -> Answer:
         try:
             with closing(hosts.visit(target, lambda _: None)) as visit:
                 try:
                     result = work(visit)
                 finally:  # a host that lacks the engine or the model has drifted too
                     with suppress(InputError):
-                        facts[target.name] = visit.facts()
-            return Answer(target.name, status(result), result)
+                        facts[name_of(target)] = visit.facts()
+            return Answer(name_of(target), status(result), result)
         except Exception as error:
-            if hosts.places.debug and not isinstance(error, (InputError, OSError)):
-                raise
-            return failed(target.name, error)
+            return failed(name_of(target), error, hosts.places.debug)
 
-    count = len(hosts.targets)
+    count = len(hosts.each())
     progress(f"Asking {count} host{'s' * (count > 1)}")
-    answers = in_parallel([partial(answer, each) for each in hosts.targets], lambda n: progress(f"{n} of {count} done"))
-    groups = drift.grouped({each.host: drift.gist(each.result) for each in answers if not each.failure})
+    answers = in_parallel([partial(answer, each) for each in hosts.each()], lambda n: progress(f"{n} of {count} done"))
+    groups = drift.grouped({each.host: gist(each.result) for each in answers if not each.failure})
     told = {each.host: facts[each.host] for each in answers if each.host in facts}
     return Fleet(drift=drift.between(told), groups=tuple(groups.values()), hosts=tuple(answers))

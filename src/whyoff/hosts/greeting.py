@@ -38,7 +38,7 @@ trap : HUP INT TERM PIPE
 folder=$(mktemp -d "${{TMPDIR:-/tmp}}/whyoff-XXXXXX" || mktemp -d /dev/shm/whyoff-XXXXXX) ||
   {{ printf '\\nwhyoff lacks a folder\\n'; exit; }}
 try() {{
-  "$1" -ISc 'import sys; sys.exit(sys.version_info < (3, 10))' </dev/null >/dev/null 2>&1 || return
+  [ "$("$1" -ISc 'import sys; print(sys.version_info >= (3, 10))' </dev/null 2>/dev/null)" = True ] || return
   "$1" -IB -Wignore -Xutf8 -c {boot} "$folder" {patience}
   rm -rf "$folder" 2>/dev/null || {{ sleep 1; rm -rf "$folder"; }}
   exit

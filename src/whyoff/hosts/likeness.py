@@ -58,9 +58,9 @@ def _content(path: Path) -> dict[str, bytes]:
     return {str(file.relative_to(path)): file.read_bytes() for file in small[:_MOST] if file.stat().st_size <= _LARGEST}
 
 
-def take(words: list[str], options: Options) -> Likeness:
+def take(exported: dict[str, str], words: list[str], options: Options) -> Likeness:
     """On the host."""
-    launch = command.parse(words)
+    launch = command.parse(words).edited([f"{name}={value}" for name, value in exported.items()])
     starts = ("CUDA_VISIBLE_DEVICES", *DIALECTS[launch.engine].variables)
     shell = command.masked_variables({name: value for name, value in os.environ.items() if name.startswith(starts)})
     settings, config = files.options_of(launch), launch.value_of("--config")
@@ -121,7 +121,8 @@ def rehearse(likeness: Likeness, kind: type[Result], analyse: Analysis[Result], 
 
     def as_typed(text: str, spell: Any) -> str:
         for word in sorted(here, key=lambda word: -len(here[word])):
-            text = text.replace(spell(here[word]), spell(word))
+            for quote in ("'", """'"'"'"""):  # the second is how it stands in a command
+                text = text.replace(*(spell(each.replace("'", quote)) for each in (here[word], word)))
         return text
 
     try:

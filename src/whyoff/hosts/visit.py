@@ -13,6 +13,8 @@ from whyoff.engines import sources
 from whyoff.engines.sources import Source
 from whyoff.errors import HostError, InputError, NotInstalled
 from whyoff.findings.records import Assumption
+from whyoff.hardware import installed_cards
+from whyoff.hardware.installed_cards import Cards
 from whyoff.hosts import beside, facts, likeness, servers, trees
 from whyoff.hosts.beside import Analysis
 from whyoff.hosts.machines import Machine, Remote
@@ -21,7 +23,7 @@ from whyoff.launch import command
 from whyoff.rehearsal.scene import Options
 
 Result = TypeVar("Result")
-_one_at_a_time = threading.Lock()
+ONE_AT_A_TIME = threading.Lock()
 """For work on this machine. It fills the cores, and like hosts then find the first one's answer in the cache."""
 
 
@@ -45,6 +47,8 @@ class Visit:
         self.machines = [machine]
         self.server: Server | None = None
         self.takes_launch = False
+        self.exported: dict[str, str] = {}
+        """Variables that `rehearse_here` adds to a host's launch."""
         self.asked: tuple[Sequence[str], Options] | None = None
 
     def close(self) -> None:
@@ -106,8 +110,8 @@ class Visit:
     ) -> Result:
         if not self.machine.is_remote:
             return self.ask(kind, analyse, words, options, None)
-        taken = self.ask(likeness.Likeness, likeness.take, words, options, 120)
-        with _one_at_a_time:
+        taken = self.ask(likeness.Likeness, partial(likeness.take, self.exported), words, options, 120)
+        with ONE_AT_A_TIME:
             return likeness.rehearse(taken, kind, analyse, dataclasses.replace(options, progress=self.progress))
 
     def engine(self, words: Sequence[str], choice: str) -> str:
@@ -135,6 +139,9 @@ class Visit:
             if isinstance(self.machine, Remote)
             else found
         )
+
+    def cards(self) -> Cards:
+        return self.machine.call(Cards, installed_cards.ask)
 
     def facts(self) -> facts.Facts:
         """Of the cards, and of the engine if the command has asked for one."""

@@ -59,6 +59,17 @@ def _replace(path: Path, content: bytes) -> None:
         os.replace(new.name, path)
 
 
+def keeping_a_backup(path: Path, content: bytes) -> Path | None:
+    """Writes the file, and gives the backup if it had other content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    backup = None
+    if path.exists() and (old := path.read_bytes()) != content:
+        names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+        _replace(backup := next(name for name in names if not name.exists()), old)
+    _replace(path, content)
+    return backup
+
+
 class Destination:
     def __init__(self, engine: EngineCode, out: str | None, variables: dict[str, str]) -> None:
         """Fails at once if the folder cannot be used, rather than after the search."""
@@ -108,16 +119,10 @@ class Destination:
         check: Callable[[], Target | None],
     ) -> Installation:
         """The down file is always written where it is read: an older one could differ in BLOCK_SIZE_M."""
-        path, backups = self.path(target), []
+        path = self.path(target)
         paths = [path, path.with_name(files.down_name(path.name))][: 1 + target.separate_down]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for index, each in enumerate(paths):
-            content = files.dumps({batch: pair[index] for batch, pair in entries.items()})
-            if each.exists() and (old := each.read_bytes()) != content:
-                names = (each.with_name(f"{each.name}.{number}.bak") for number in itertools.count(1))
-                backups.append(next(name for name in names if not name.exists()))
-                _replace(backups[-1], old)
-            _replace(each, content)
+        contents = [files.dumps({batch: pair[index] for batch, pair in entries.items()}) for index in range(2)]
+        backups = list(filter(None, map(keeping_a_backup, paths, contents)))
         copied = self._copy_hidden(versioned=path.parent != self.folder)
         then = check()
         picks = {batch: then.current(batch) for batch in entries} if then and then.loaded == path else {}

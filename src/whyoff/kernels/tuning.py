@@ -64,7 +64,7 @@ def _launches(engine: str, wishes: Wishes) -> list[list[str]]:
     return [[*plain, "--moe-runner-backend", "triton"], plain]
 
 
-def _subject(wishes: Wishes, options: Options, python: str) -> tuple[EngineCode, Shape, Rehearsed | None]:
+def subject_of(wishes: Wishes, options: Options, python: str) -> tuple[EngineCode, Shape, Rehearsed | None]:
     """The engine, the layer, and the launch if there is one."""
     # The rehearsed host may have more cards than this one.
     ranks = max(8, wishes.tp_size, wishes.ep_size)
@@ -126,7 +126,7 @@ def _notes(facts: Message, rehearsed: Rehearsed | None, skipped: list[int]) -> l
 
 def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: float) -> Tuning:
     progress = options.progress
-    engine, shape, rehearsed = _subject(wishes, options, python)
+    engine, shape, rehearsed = subject_of(wishes, options, python)
     destination = Destination(engine, wishes.out, rehearsed.variables if rehearsed else dict(os.environ))
     progress(f"Loading the kernel of {engine.name} {engine.version}")
     facts = bench.load(engine, shape, max(wishes.batches))

@@ -1,6 +1,5 @@
 """The terminal view of a command on several hosts: the drift, the hosts that failed, then each distinct answer."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,14 +40,15 @@ def _drift(page: Page, fleet: Fleet, everything: bool) -> None:
     page.gap()
 
 
-def render(fleet: Fleet, width: int, as_text: Callable[..., str], *details: Any) -> str:
-    """`as_text` and the details are those of the command. The first detail says whether to show everything."""
-    page, everything = Page(width), bool(details and details[0] is True)
+def render(fleet: Fleet, width: int, everything: bool, as_text: Callable[..., str], *details: Any) -> str:
+    """`as_text` and the details are those of the command."""
+    page = Page(width)
     failed = [each for each in fleet.hosts if each.failure]
-    answered = len(fleet.hosts) - len(failed)
+    hosts_asked, silent = {each.host for each in fleet.hosts}, {each.host for each in failed}
+    answered = len(hosts_asked - silent)
     counts = [
-        f"{len(fleet.hosts)} host{'s' * (len(fleet.hosts) > 1)}",
-        f"{len(failed)} without an answer" if failed else "",
+        f"{len(hosts_asked)} host{'s' * (len(hosts_asked) > 1)}",
+        f"{len(silent)} without an answer" if failed else "",
         f"{len(fleet.drift)} difference{'s' * (len(fleet.drift) > 1)}" if fleet.drift else "no drift" * (answered > 1),
     ]
     page.add(" · ".join(filter(None, counts)), bold=True)
@@ -56,12 +56,12 @@ def render(fleet: Fleet, width: int, as_text: Callable[..., str], *details: Any)
     _drift(page, fleet, everything)
     for each in failed:
         assert each.failure
-        page.add(f"{each.host}: {each.failure.message}", _INDENT, 2, label="FAILED", colour="red")
-    results = {each.host: each.result for each in fleet.hosts}
+        page.add(f"{each.label}: {each.failure.message}", _INDENT, 2, label="FAILED", colour="red")
+    results = {each.label: each.result for each in fleet.hosts}
     for hosts in fleet.groups:
         page.gap()
         page.whole("─" * width)
         shown = f" (the same answer; shown for {hosts[0]})" if hosts[1:] else ""
         page.add(_named(hosts, everything) + shown, 0, 2, bold=True)
-        page.lines += itertools.chain([""], as_text(results[hosts[0]], width, *details).splitlines())
+        page.lines += ["", *as_text(results[hosts[0]], width, *details).splitlines()]
     return str(page)
