@@ -158,7 +158,8 @@ def test_every_recipe_that_sglang_ships():
 
 
 ALIKE = {
-    "crlf.sh": "\ufeff#!/bin/sh\r\nexport SGLANG_A=1\r\nexec sglang serve \\\r\n --model-path models/m \\\r\n --tp 2\r\n",
+    "crlf.sh": "\ufeff#!/bin/sh\r\nexport SGLANG_A=1\r\nexec sglang serve \\\r\n"
+    " --model-path models/m \\\r\n --tp 2\r\n",
     "pasted": "$ SGLANG_A=1 sglang\u00a0serve --model-path models/m --tp 2 \\",
     "wrapped.sh": "sudo -E nohup numactl -N 0 env SGLANG_A=1 uv run /v/sglang serve --model-path models/m --tp 2 &",
     "docker.sh": """

@@ -1,14 +1,38 @@
 """`whyoff check`."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from whyoff.cli.places import PLACES, refuse_standard_input
+from whyoff.cli.places import PLACES, chosen_places, refuse_standard_input
 from whyoff.cli.rehearsing import LaunchCommand, answer, rehearsal_options
 
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from whyoff.findings.records import Report
+
 RESULT = "whyoff.findings.records:Report"
+
+
+def _guarded(analyse: "Callable[..., Report]", path: str, updating: bool) -> "Callable[..., Report]":
+    """The file is read first, so that a wrong one costs no rehearsal."""
+    from whyoff.saved import baselines
+
+    if path in ("-", ""):
+        raise click.UsageError("--baseline takes a file's name.")
+    if updating and chosen_places().are_several():
+        raise click.UsageError("--update-baseline takes one host. Several can then be checked against that baseline.")
+    before = baselines.read(path, updating)
+
+    def guarded(*arguments: Any) -> "Report":
+        report = baselines.held(analyse(*arguments), before, updating)
+        if report.baseline and report.baseline.updated:
+            baselines.write(path, report)
+        return report
+
+    return guarded
 
 
 @click.command(cls=LaunchCommand)
@@ -21,13 +45,26 @@ RESULT = "whyoff.findings.records:Report"
 @click.option(
     "--try-upgrade", is_flag=True, help="Where no flag helps, look for a newer release that does. It fetches several."
 )
-def check(log: str | None, model: str | None, power: str | None, server: str | None, **options: Any) -> None:
+@click.option(
+    "--baseline", metavar="FILE", help="Fail only if a feature that was on is not, or a crash or inert flag is new."
+)
+@click.option("--update-baseline", is_flag=True, help="Write the present state to the --baseline file, and exit 0.")
+def check(
+    log: str | None,
+    model: str | None,
+    power: str | None,
+    server: str | None,
+    baseline: str | None,
+    update_baseline: bool,
+    **options: Any,
+) -> None:
     """Say what will be off for a launch, and what to do. Without LAUNCH, it explains the running server.
 
     \b
     whyoff check --engine sglang==0.5.10 --gpu rtx-pro-6000 -- \\
         sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
     whyoff check --on gpu01
+    whyoff check --gpu h200 --launch compose.yaml --baseline whyoff-baseline.json
     """
     from whyoff.hosts import checking
     from whyoff.render import text_check
@@ -39,4 +76,7 @@ def check(log: str | None, model: str | None, power: str | None, server: str | N
     if log and server:
         raise click.UsageError("Give --log or --server, not both.")
     refuse_standard_input(log, power)
-    answer(partial(checking.check, log=log, model=model, power=power, server=server), text_check.render, **options)
+    if update_baseline and baseline is None:
+        raise click.UsageError("--update-baseline goes with --baseline FILE.")
+    analyse = partial(checking.check, log=log, model=model, power=power, server=server)
+    answer(analyse if baseline is None else _guarded(analyse, baseline, update_baseline), text_check.render, **options)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, show
+from whyoff.cli.output import DEBUG, FORMAT, as_json, show
 from whyoff.cli.places import HOSTS, chosen_places, conclude, refuse_standard_input
 
 if TYPE_CHECKING:
@@ -20,14 +20,12 @@ RESULT = "whyoff.findings.logs:LogReport"
 
 def _stream(reports: "Iterator[LogReport]", output: str, follow: bool) -> "LogReport | None":
     """Text tells what is new. JSON is the last report, or with --follow each on a line of its own."""
-    import msgspec
-
     from whyoff.render import text_logs
 
     last = None
     for report in reports:
         if output == "json" and follow and report != last:
-            click.echo(msgspec.json.encode(report))
+            click.echo(as_json(report, indent=-1).encode())
         elif output == "text" and text_logs.news(report, 80, last):
             show(report, output, text_logs.news, last)
         last = report

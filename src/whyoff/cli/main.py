@@ -3,16 +3,26 @@
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from whyoff import cli
+from whyoff.cli import settings_file
 from whyoff.errors import InputError
 from whyoff.render.page import printable
 
 
 class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        own, named = rest[: rest.index("--")] if "--" in rest else rest, ctx.params.get("settings")
+        if name and named != "none" and not ctx.resilient_parsing and not {"--help", "-h"} & set(own):
+            path = Path(named) if named else settings_file.nearest()
+            ctx.default_map = {name: settings_file.defaults(path, name, dict(self.commands), own) if path else {}}
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         """No error ends in a traceback, unless --debug asks for one."""
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
@@ -40,7 +50,13 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "color": False if os.environ.get("NO_COLOR") else None},
 )
 @click.version_option(package_name="whyoff")
-def main() -> None:
+@click.option(
+    "--settings",
+    metavar="FILE",
+    envvar="WHYOFF_SETTINGS",
+    help=f"Defaults for the options, or `none`. Default: the nearest {settings_file.NAME} in this repository.",
+)
+def main(settings: str | None) -> None:
     """Find the optimizations that an inference engine turns off, the line that decided each, and what to do.
 
     \b

@@ -64,12 +64,18 @@ def _with_launch_notes(result: Any) -> Any:
     return result
 
 
+def as_json(result: object, indent: int = 1) -> str:
+    from whyoff.render import json
+    from whyoff.saved import files
+
+    maker = files.Maker(files.own_version(), click.get_current_context().command.name or "")
+    return json.render(files.stamped(result, maker), indent)
+
+
 def show(result: object, output: str, as_text: Callable[..., str], *details: object) -> None:
     """`as_text` gets the result, the terminal's width and the details."""
-    from whyoff.render import json
-
     result = _with_launch_notes(result)
     width = max(60, min(shutil.get_terminal_size().columns, 120))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without arrows
-    click.echo(json.render(result).encode() if output == "json" else as_text(result, width, *details))
+    click.echo(as_json(result).encode() if output == "json" else as_text(result, width, *details))

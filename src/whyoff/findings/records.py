@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from whyoff.findings.baseline import Guard
 from whyoff.findings.gates import GateMap
 from whyoff.findings.kernel_config import KernelConfig
 from whyoff.findings.logs import Disagreement, LogReport
@@ -197,6 +198,8 @@ class Report(Struct, frozen=True, kw_only=True):
     disagreements: tuple[Disagreement, ...] = ()
     log: LogReport | None = None
     power: PowerReport | None = None
+    baseline: Guard | None = None
+    """With --baseline. It alone then decides the exit status."""
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The exit status that a result stands for."""
 
+from whyoff.findings.baseline import Guard
 from whyoff.findings.comparison import Comparison
 from whyoff.findings.fleet import Fleet
 from whyoff.findings.gates import GateMap
@@ -13,7 +14,17 @@ from whyoff.findings.tuning import Borrowing, Tuning
 NOTHING_TO_DO, ACT, BAD_INPUT, UNDECIDED = range(4)
 
 
+def _guard_status(guard: Guard) -> int:
+    if guard.updated:
+        return NOTHING_TO_DO
+    if any(each.fails for each in guard.departures):
+        return ACT
+    return UNDECIDED if any(each.kind == "undecided" for each in guard.departures) else NOTHING_TO_DO
+
+
 def exit_status(result: Report | Explanation) -> int:
+    if isinstance(result, Report) and result.baseline:
+        return _guard_status(result.baseline)
     if any(each.kind in ("crash", "inert-flag") or each.fix.action != "leave" for each in result.findings):
         return ACT
     # Where the log contradicts the rehearsal, the rehearsal's word that all is well is not to be taken.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from whyoff.findings.records import FEATURES, Finding, Report
-from whyoff.render import text_logs, text_parts, text_power
+from whyoff.render import text_baseline, text_logs, text_parts, text_power
 from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, in_a_line, place, shown
 
@@ -98,6 +98,12 @@ def _folded(findings: Sequence[Finding]) -> list[Finding]:
     return folded
 
 
+def in_order(report: Report) -> list[Finding]:
+    """What is new since the baseline comes first."""
+    new = {each.finding for each in report.baseline.departures if each.fails} if report.baseline else set()
+    return [each for _, each in sorted(enumerate(report.findings), key=lambda each: each[0] not in new)]
+
+
 def _counted(count: int, thing: str, after: str = "") -> str:
     return f"{count} {thing}{'s' if count > 1 else ''}{after}" if count else ""
 
@@ -106,7 +112,7 @@ def render(report: Report, width: int, everything: bool = False) -> str:
     page, accepted = text_parts.opening(report, width), report.launch.status == "accepted"
     states = Counter(each.state for each in report.features.values())
     _evidence(page, report)
-    ranked = report.findings if everything else _folded(report.findings)
+    ranked = in_order(report) if everything else _folded(in_order(report))
     findings = ranked if everything else ranked[:_FINDINGS]
     for finding in findings:
         text_parts.finding(page, finding, report.subject.reference, everything, marked=report.log is not None)
@@ -130,4 +136,6 @@ def render(report: Report, width: int, everything: bool = False) -> str:
             _counted(hidden, "more difference"),
         ]
         page.add(" · ".join(filter(None, counts)) + ("" if everything else " (--all shows them)"), dim=True)
+    if report.baseline:
+        text_baseline.section(page, report, report.baseline)
     return str(page)
