@@ -135,6 +135,8 @@ class Finding(Struct, frozen=True):
     log_line: int | None = None
     batch: int | None = None
     """For a fault of an MoE tile, the fewest tokens in one step that meet it."""
+    is_stall: bool = False
+    """For a `crash` in a log: the server made no progress, and has not ended."""
 
 
 class Difference(Struct, frozen=True):

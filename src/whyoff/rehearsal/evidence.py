@@ -11,6 +11,7 @@ from whyoff.findings.logs import Disagreement, LogFinding, LogReport, Origin, Pr
 from whyoff.findings.records import FEATURES, Cause, Finding, Fix, Report, is_off
 
 _UNREHEARSED = Fix("leave", advice="it is known from the log alone, so no fix was tried")
+_STALLED = Fix("leave", advice="it may still be compiling; `whyoff power` and `py-spy dump` tell work from a hang")
 
 
 def _causes(origin: Origin | None, message: str) -> tuple[Cause, ...]:
@@ -34,7 +35,9 @@ def _crash(problem: Problem) -> Finding:
     summary = f"the server {'crashed' if problem.kind == 'crash' else 'stalled'}"
     summary += f" in the {problem.stage} stage" if problem.stage else ""
     causes, notes = _causes(problem.origin, problem.message), (problem.message, *filter(None, [problem.place]))
-    return Finding(None, "crash", summary, causes, _UNREHEARSED, False, notes, "observed", problem.log_line)
+    is_stall = problem.kind == "stall"
+    fix = _STALLED if is_stall else _UNREHEARSED
+    return Finding(None, "crash", summary, causes, fix, False, notes, "observed", problem.log_line, is_stall=is_stall)
 
 
 def _is_same_crash(finding: Finding, problem: Problem | None) -> bool:

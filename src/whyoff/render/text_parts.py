@@ -13,7 +13,8 @@ from whyoff.render.page import Page
 from whyoff.render.text_causes import clipped, place, shown
 
 _INDENT = 7
-_COLOURS = {"CRASH": "red", "WRONG": "red", "INERT": "yellow", "SET": "green", "UPGRADE": "green", "TUNE": "blue"}
+_FAULTS = ("CRASH", "STALL", "WRONG")
+COLOURS = dict.fromkeys(_FAULTS, "red") | {"INERT": "yellow", "SET": "green", "UPGRADE": "green", "TUNE": "blue"}
 _LINKS = {"nvlink": "NVLink", "bridge": "NVLink pairs", "pcie": "PCIe"}
 _ALWAYS_SAID = (
     "launch-file",
@@ -94,33 +95,57 @@ def _distinct(causes: Sequence[Cause]) -> list[Cause]:
     return [each for number, each in enumerate(causes) if reasons[number] not in reasons[:number]]
 
 
-def finding(
-    page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True, marked: bool = False
-) -> None:
-    """`marked` adds whether the rehearsal shows it, the log, or both."""
-    label = {"crash": "CRASH", "inert-flag": "INERT"}.get(
+def _own_doing(cause: Cause, removed: Sequence[str]) -> list[str]:
+    """The user's flags and variables, if a cause rests on them and on nothing of the card, the host or the model."""
+    facts = [each for each in grounds(cause) if each.name != "--model-path"]
+    if any(each.kind not in ("flag", "variable", "setting") for each in facts):
+        return []
+    typed = {word.partition("=")[0] for word in removed}
+    return [each.name for each in facts if each.kind == "flag" or (each.kind == "variable" and each.name in typed)]
+
+
+def _manner(found: Finding) -> str:
+    """What the user's own words turn off is not the engine's silent doing."""
+    if found.kind != "silent" or found.log_line or found.batch:
+        return ""
+    own = [_own_doing(each, found.fix.remove) for each in found.causes]
+    if own and all(own):
+        return f", because of your {' and '.join(dict.fromkeys(names[0] for names in own))}"
+    asked_for = any(word.startswith(("--disable", "--no-", "--enforce-eager")) for word in found.fix.remove)
+    return "" if asked_for or any(own) else ", silently"
+
+
+def headline(found: Finding, reference: str | None, marked: bool = False) -> tuple[str, str]:
+    """A label and a title. `marked` adds whether the rehearsal shows it, the log, or both."""
+    label = {"crash": "STALL" if found.is_stall else "CRASH", "inert-flag": "INERT"}.get(
         found.kind, "WRONG" if found.batch else found.fix.action.upper()
     )
-    asked_for = any(word.startswith(("--disable", "--no-", "--enforce-eager")) for word in found.fix.remove)
-    title = found.summary + (", silently" if found.kind == "silent" and not asked_for and not found.log_line else "")
+    title = found.summary + _manner(found)
     if found.reference_has_it:
         title += f"; {reference} has a tuned file" if label == "TUNE" else f"; {reference} gets it"
     if found.evidence == "observed":
-        label = label if label == "CRASH" else "SEEN"
+        label = label if found.kind == "crash" else "SEEN"
     if marked:
         title += f" [{found.evidence}{f', line {found.log_line}' if found.log_line else ''}]"
-    page.add(title, _INDENT, label=label, colour=_COLOURS.get(label), bold=True)
+    return label, title
+
+
+def finding(
+    page: Page, found: Finding, reference: str | None, everything: bool, with_causes: bool = True, marked: bool = False
+) -> None:
+    label, title = headline(found, reference, marked)
+    page.add(title, _INDENT, label=label, colour=COLOURS.get(label), bold=True)
     causes = [] if not with_causes else found.causes if everything else _distinct(found.causes)[:4]
     if label == "TUNE":
         _missing_files(page, found, everything)
     else:
         said = None if "authors" in (found.fix.caution or "") or found.evidence == "observed" else announcement(causes)
         notes = [f'the log says "{clipped(said, 200)}"', *found.notes] if said else found.notes
-        for note in notes if label in ("CRASH", "WRONG", "SEEN") else ():
+        for note in notes if label in (*_FAULTS, "SEEN") else ():
             page.add(clipped(note, 900), _INDENT)
         for cause in causes:
             text_causes.brief(page, cause, _INDENT)
-        for note in notes if label not in ("CRASH", "WRONG", "SEEN") else ():
+        for note in notes if label not in (*_FAULTS, "SEEN") else ():
             page.add(note, _INDENT, 2)
     _advice(page, found)
     page.gap()
