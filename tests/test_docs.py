@@ -18,9 +18,10 @@ def block(page, language):
 
 
 @pytest.mark.engine
-def test_the_readme_shows_real_output(monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    command, shown = block("README.md", "console").replace("\\\n", "", 1).split("\n", 1)
+@pytest.mark.parametrize(("page", "columns"), [("README.md", "80"), ("docs/tuning.md", "100")])
+def test_an_excerpt_is_of_real_output(page, columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", columns)
+    command, shown = block(page, "console").replace("\\\n", "", 1).split("\n", 1)
     printed = whyoff(*shlex.split(command)[2:], cwd=ROOT).stdout
     parts = [part.strip() for part in shown.split("[…]")]
     assert [part for part in parts if part not in printed] == []
