@@ -85,9 +85,16 @@ def of_arguments(error: BaseException | None, began: int, statements: Statements
 
 
 def of_start_up(
-    errors: list[tuple[str, BaseException]], in_layers: list[BaseException], statements: Statements, installed: bool
+    errors: list[tuple[str, BaseException]],
+    in_layers: list[BaseException],
+    statements: Statements,
+    installed: bool,
+    choosers: str = "(?!)",
 ) -> tuple[Message | None, list[str]]:
-    """The error that will stop the real server, if one is certain, and the steps that failed for other reasons."""
+    """The error that will stop the real server, if one is certain, and the steps that failed for other reasons.
+
+    `choosers` is a pattern for the functions that ask each backend whether it fits. One that finds none says why.
+    """
     stumbles: list[str] = []
     for step, error in [*errors, *(("", each) for each in in_layers)]:
         found = _refusal(error, statements, installed)
@@ -96,7 +103,9 @@ def of_start_up(
             kinds = {fact.kind for fact in _trigger(found)}
             # An assertion without words guards the engine's own workings, which the simulation may have upset.
             explained = found.grounds() if str(error) else kinds & {"flag", "model"}
-            if "gpu" in kinds or (step and not stumbles and explained):
+            place = failures.last_engine_place(error)
+            none_fits = place and re.fullmatch(choosers, place[0].code.co_name) and "ImportError" not in str(error)
+            if "gpu" in kinds or (step and not stumbles and (explained or (none_fits and str(error)))):
                 return {"message": _words(error), "causes": [found.export(DEPTH)]}, stumbles
             found = failures.describe(error)
         stumbles += [plain(f"{step} stopped with {found}")] if step else []

@@ -24,6 +24,8 @@ class Progress:
     errors: list[tuple[str, BaseException]] = field(default_factory=list)
     cache: Kernel | None = None
     """The call that describes the prefix cache."""
+    assumed: dict[str, str] = field(default_factory=dict)
+    """By topic, what had to be taken for granted."""
     nodes: int = 1
     world_size: int = 1
 

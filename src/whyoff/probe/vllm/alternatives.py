@@ -32,6 +32,14 @@ def _name(candidate: Any) -> str:
     return str(candidate.name if isinstance(candidate, enum.Enum) else candidate.__name__)
 
 
+def _ranking(looped: Any, names: dict[str, Any]) -> list[Any]:
+    """What a loop runs over, unless that would take a call to find."""
+    if isinstance(looped, ast.Call):
+        return _ranking(looped.args[0], names) if last_name(looped.func) == "enumerate" else []
+    found = eval(compile(ast.Expression(looped), "<ranking>", "eval"), names)
+    return list(found) if isinstance(found, (list, tuple)) else []
+
+
 def _turn(test: Call, top: Call) -> tuple[Any, list[Any]] | None:
     """The candidate and the ranking of the outermost loop that a test was asked in."""
     found, inner = None, test
@@ -41,9 +49,8 @@ def _turn(test: Call, top: Call) -> tuple[Any, list[Any]] | None:
         for loop, _ in flow.enclosing(definitions.call_site(inner)):
             if isinstance(loop, ast.For):
                 values = [names.get(last_name(each)) for each in getattr(loop.target, "elts", [loop.target])]
-                lists = [names.get(each.id) for each in ast.walk(loop.iter) if isinstance(each, ast.Name)]
                 for value in (each for each in values if isinstance(each, (enum.Enum, type))):
-                    found = value, next((list(each) for each in lists if isinstance(each, (list, tuple))), [value])
+                    found = value, _ranking(loop.iter, {**inner.caller.frame.f_globals, **names}) or [value]
         inner = inner.caller
     return found
 
@@ -112,7 +119,8 @@ def _ranked(reader: Reader, call: Call) -> list[Candidate]:
     turns = [(test, turn) for test in _tests(call) if (turn := _turn(test, call))]
     if not turns:
         return []
-    ranking, demoted = turns[-1][1][1], dict(_demotions(reader, call))
+    ranking = list(dict.fromkeys([*(each for _, (each, _) in turns if each not in turns[-1][1][1]), *turns[-1][1][1]]))
+    demoted = dict(_demotions(reader, call))
     asked = {each: [test for test, turn in turns if turn[0] is each] for each in ranking}
     fitting = [each for each, tests in asked.items() if tests and not _objection(tests[-1])]
     chosen = next((each for each in fitting if not _noted(each, call)), None)
@@ -146,7 +154,9 @@ def _end(test: Call) -> int:
 def candidates(reader: Reader, linears: list[Pass], feature: str, runs: str) -> list[Candidate]:
     call = selector(feature)
     if call and (ranked := _ranked(reader, call)):
-        return ranked
+        if feature != "gemm-backend" or any(each.name in runs for each in ranked if each.outcome == "chosen"):
+            return ranked
+        call = None  # it chose a kernel that the layer does not call
     if call and (result := definitions.result(call)):
         return branches.ordered(branches.behind(reader.statements, result), runs)
     return branches.ordered(branches.on_the_way(reader.statements, linears) if feature == "gemm-backend" else [], runs)

@@ -118,8 +118,8 @@ def install(root: str, cache: str) -> None:
         if bundled := _BUNDLED.match(module):
             path = os.path.join(root, *bundled[0].split("."))
             return os.path.isdir(path) or os.path.isfile(f"{path}.py")
-        if not module.startswith("vllm."):
-            return False
+        if not module.startswith("vllm."):  # it gives a bundled library its usual name, and imports from that
+            return module.startswith("triton_kernels.") and "triton_kernels" in sys.modules
         if not libraries:  # a checkout that was never built
             return bool(_OF_A_CUDA_BUILD.fullmatch(module))
         path = os.path.join(root, *module.split("."))

@@ -22,6 +22,7 @@ SELECTORS = {
     "gemm-backend": (r"(choose|init|select)_\w*linear_(kernel|backend)", "/model_executor/"),
 }
 """By feature, the functions that choose, and their folder."""
+CHOOSERS = "|".join(pattern for pattern, _ in SELECTORS.values())
 
 
 def selector(feature: str) -> Call | None:
@@ -47,8 +48,8 @@ def _choice(reader: Reader, feature: str, runs: str, others: list[Node]) -> Verd
     return Verdict("on", asked + [each for each in reader.operands.returned(call) if each.grounds()], runs)
 
 
-def _keeps_a_state(layer: Any) -> bool:
-    return is_a(layer, "MambaBase")
+def _is_auxiliary(layer: Any) -> bool:
+    return is_a(layer, "MambaBase") or "Indexer" in type(layer).__name__
 
 
 def attention_backends(reader: Reader) -> list[Any]:
@@ -58,7 +59,7 @@ def attention_backends(reader: Reader) -> list[Any]:
         (type(each), vars(each).get("attn_backend")): each for each in holders if hasattr(each, "get_attn_backend")
     }
     with reader.current_config():
-        return list(dict.fromkeys(each.get_attn_backend() for each in sorted(kinds.values(), key=_keeps_a_state)))
+        return list(dict.fromkeys(each.get_attn_backend() for each in sorted(kinds.values(), key=_is_auxiliary)))
 
 
 def _name(backend: Any) -> str:

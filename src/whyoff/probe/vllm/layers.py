@@ -26,7 +26,9 @@ def moe_backend(layer: Any) -> enum.Enum | None:
 def linear_kernel(layer: Any) -> Any:
     kinds = {each: [base.__name__ for base in type(value).__mro__] for each, value in parts(layer).items()}
     chosen = [each for each, names in kinds.items() if any(name.endswith("LinearKernel") for name in names)]
-    return parts(layer)[chosen[0]] if chosen else None
+    # Some releases pick a per-tensor kernel even for a layer that multiplies by blocks, and never call it.
+    unused = parts(layer).get("w8a8_block_fp8_linear") and "w8a8_block_fp8_linear" not in chosen
+    return parts(layer)[chosen[0]] if chosen and not unused else None
 
 
 def _apply(layer: Any, dtype: Any) -> None:

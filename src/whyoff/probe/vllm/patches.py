@@ -21,7 +21,10 @@ _DO_NOTHING = re.compile(
     r"|\w+_cache_from_config|measure_encoder_output_widths|warn_if_flashinfer_kernels_missing|log_layer_backends"
     r"|ensure_(kv|ec)_transfer_initialized|set_torch_threads_for_runtime|maybe_init_localized_resources"
 )
-_STOOD_IN = re.compile(r"MessageQueue|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|get_tokenizer|ExtensibleKVCache")
+_STOOD_IN = re.compile(
+    r"MessageQueue|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|get_tokenizer|ExtensibleKVCache|MultiModalBudget"
+)
+_NEVER_GPTQ = re.compile(r"visual|vision|audio|projector|[._]gate$")
 _SKIPPED_METHODS = re.compile(
     r"get_compressed_\w*map\w*|shutdown|dump_patterns|warmup|initialize_token_ids|maybe_untie_word_embeddings"
     r"|_dummy_run|_?maybe_start_async_loop"
@@ -108,6 +111,19 @@ def _weight_attributes(module: Any) -> None:
     module.set_weight_attrs = lambda weight, *rest, **named: isinstance(weight, StandIn) or real(weight, *rest, **named)
 
 
+def _gptq_layers(module: Any) -> None:
+    """vLLM reads from the weights which layers are quantized. Without any it would build none as such."""
+    real = module.is_layer_gptq_quantized
+
+    def is_quantized(prefix: str, quantized_layers: list[str], *rest: Any, **named: Any) -> Any:
+        if quantized_layers:
+            return real(prefix, quantized_layers, *rest, **named)
+        progress.assumed["model"] = "With no weights at hand, all layers but routers and encoders count as quantized."
+        return not _NEVER_GPTQ.search(prefix)
+
+    module.is_layer_gptq_quantized = is_quantized
+
+
 _REPLACED = {
     **ACROSS_RANKS,
     "get_open_ports_list": lambda count=5: list(range(29500, 29500 + count)),
@@ -123,6 +139,7 @@ _BY_MODULE = {
     "_LazyRegisteredModel": _registry,
     "get_model_loader": _loader,
     "kernel_warmup": _warm_up,
+    "is_layer_gptq_quantized": _gptq_layers,
     "set_weight_attrs": _weight_attributes,
 }
 

@@ -119,7 +119,8 @@ def _assumptions(verdicts: dict[str, Verdict]) -> list[Message]:
     topic = "compiled" if any(fact.name.endswith(extensions.ASSUMED) for fact in facts) else "compiled-unused"
     answers = "; ".join(f"{test} is {answer}" for test, answer in extensions.assumed.items())
     text = f"vLLM's compiled library does not load here, so its tests of the card are assumed: {answers}."
-    return [{"topic": topic, "text": text}] if answers else []
+    assumed = progress.assumed | ({topic: text} if answers else {})
+    return [{"topic": topic, "text": text} for topic, text in assumed.items()]
 
 
 def _traits(config: Any, has_experts: bool) -> list[str]:
@@ -130,7 +131,7 @@ def _traits(config: Any, has_experts: bool) -> list[str]:
 def read(statements: Statements, experts: list[Pass], linears: list[Pass], installed: bool, job: Message) -> Message:
     reader = Reader(statements, features.SWITCHES)
     in_layers = [each.errors[0] for each in experts + linears if each.errors]
-    crash, stumbles = outcome.of_start_up(progress.errors, in_layers, statements, installed)
+    crash, stumbles = outcome.of_start_up(progress.errors, in_layers, statements, installed, kernel_features.CHOOSERS)
     if crash and reader.model is None:  # vLLM checks much of a launch only as it builds the model
         return {"launch": {"status": "refused"} | crash}
     verdicts = _verdicts(reader, experts, linears)
