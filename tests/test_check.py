@@ -73,6 +73,14 @@ def test_a_gate_and_a_write_that_never_ran_are_both_cited():
     assert [each.role for each in found.causes] == ["operand", "skipped-write"]
     assert [facts(each) for each in found.causes] == [{("gpu", "compute capability"): "12.0"}] * 2
     assert (found.fix.action, found.fix.add, found.reference_has_it) == ("leave", (), True)
+    assert "no build of the kernel for this card (flashinfer/jit/comm.py:61 lists major 9, 10)" in found.fix.advice
+
+
+def test_a_flag_that_nothing_reads_is_inert():
+    report = check("h100", "qwen3.5-27b", "--num-continuous-decode-steps 4 --log-requests --stream-interval 2")
+    (found,) = [each for each in report.findings if each.kind == "inert-flag"]
+    assert found.summary == "--num-continuous-decode-steps does nothing: this release never reads it"
+    assert (found.fix.remove, found.fix.verified) == (("--num-continuous-decode-steps", "4"), True)
 
 
 def test_the_missing_moe_file_is_named_exactly():

@@ -6,6 +6,7 @@ from whyoff.findings.fleet import Fleet
 from whyoff.findings.gates import GateMap
 from whyoff.findings.inventory import Inventory
 from whyoff.findings.logs import LogReport
+from whyoff.findings.patch import Patch
 from whyoff.findings.power import PowerReport
 from whyoff.findings.records import Explanation, Report
 from whyoff.findings.trace import Trace
@@ -97,3 +98,7 @@ def trace_status(result: Trace) -> int:
     if result.definition is None:
         return BAD_INPUT
     return ACT if result.never_read else NOTHING_TO_DO
+
+
+def patch_status(result: Patch) -> int:
+    return ACT if result.status == "refused" else NOTHING_TO_DO

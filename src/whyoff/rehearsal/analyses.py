@@ -4,17 +4,22 @@ import difflib
 from collections.abc import Sequence
 
 from whyoff.errors import InputError
-from whyoff.findings.records import FEATURES, Explanation, Report
-from whyoff.rehearsal import from_source, losses, upgrades
+from whyoff.findings.records import FEATURES, Explanation, Finding, Report
+from whyoff.rehearsal import from_source, losses, upgrades, with_source
 from whyoff.rehearsal.result import Rehearsal
 from whyoff.rehearsal.run import Run
 from whyoff.rehearsal.scene import Options, Scene
 
 
+def _findings(run: Run, only: Sequence[str] | None = None) -> tuple[Finding, ...]:
+    found = losses.ranked(losses.findings(run.fixes, only), run.reference())
+    return losses.in_order(with_source.completed(run, found))
+
+
 def report_of(run: Run) -> Report:
     if run.here.launch.status != "undecided":
         run.scene.options.progress("Trying fixes")
-    findings = losses.ranked(losses.findings(run.fixes), run.reference())
+    findings = _findings(run)
     safe = [each for each in findings if each.fix.verified and not each.fix.caution]
     return Report(
         schema=1,
@@ -64,7 +69,7 @@ def _explanation(name: str, run: Run) -> Explanation:
     flags = {run.here.given[each][0] for each in run.here.focus if each in run.here.given}
     findings = [
         each
-        for each in losses.findings(run.fixes, only=features)
+        for each in _findings(run, features)
         if each.kind == "crash"
         or each.feature in features
         or flags & {word.partition("=")[0] for word in each.fix.remove}
@@ -77,7 +82,7 @@ def _explanation(name: str, run: Run) -> Explanation:
         features=states,
         settings=run.settings(run.here.focus),
         rules=run.here.rules,
-        findings=losses.ranked(findings, run.reference()),
+        findings=tuple(findings),
         kernel_configs=tuple(each for each in run.here.kernel_configs if each.feature in features),
         assumptions=run.assumptions(),
         gates=from_source.instead(run, states, features[0] if features else name.lstrip("-")),

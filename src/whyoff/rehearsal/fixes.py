@@ -92,6 +92,12 @@ class Fixes:
         edits = self.candidates.dropping(flag)
         return self._first(edits, lambda trial: trial.values == self.base.values, arguments_only=True)
 
+    def needless_but_for(self, flag: str, setting: str) -> Fix | None:
+        """The launch without a flag, if nothing differs but the flag's own setting."""
+        wanted = self.base.values | {setting: None}
+        edits = self.candidates.dropping(flag)
+        return self._first(edits, lambda trial: trial.values | {setting: None} == wanted, arguments_only=True)
+
     def needless_for_features(self, flag: str) -> Fix | None:
         """The launch without a flag, if it runs the same features."""
         return self._first(self.candidates.dropping(flag), lambda trial: _outline(trial) == _outline(self.base))

@@ -1,5 +1,6 @@
 """The files of a package and the words in each, kept between runs. Only a file that changed is indexed again."""
 
+import copy
 import marshal
 import os
 import sys
@@ -128,6 +129,14 @@ class Index:
             except PARSE_ERRORS as error:
                 self.give_up(path, error)
         return None if path in self.broken else self._files[path]
+
+    def with_texts(self, texts: dict[str, str]) -> "Index":
+        """The package as it would be with other texts in some files. Raises one of `PARSE_ERRORS`."""
+        other = copy.copy(self)
+        for text in texts.values():
+            parse(text)
+        other._files = {**self._files, **{path: File(path, text) for path, text in texts.items()}}
+        return other
 
     def give_up(self, path: str, error: BaseException) -> None:
         self.broken[path] = _explained(error)

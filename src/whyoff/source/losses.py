@@ -45,12 +45,13 @@ def words(condition: Condition) -> str:
     return " ".join([condition.target, condition.text, *said])
 
 
+def feature_in(text: str) -> str | None:
+    text = re.sub(r"[- ]", "_", text.lower())
+    return next((feature for feature, pattern in _FEATURES.items() if re.search(pattern, text)), None)
+
+
 def feature_of(condition: Condition) -> str | None:
-    for text in (words(condition), condition.symbol, condition.file):
-        text = re.sub(r"[- ]", "_", text.lower())
-        if found := next((feature for feature, pattern in _FEATURES.items() if re.search(pattern, text)), None):
-            return found
-    return None
+    return next(filter(None, map(feature_in, (words(condition), condition.symbol, condition.file))), None)
 
 
 def _rejects(effect: Effect | None) -> bool:

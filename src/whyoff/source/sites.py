@@ -1,21 +1,34 @@
 """The places where a word stands in the code, each with what is around it."""
 
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from whyoff.source.conditions import Feed
 from whyoff.source.effects import EXITS, brief
 from whyoff.source.evaluator import calls, expressions, flow, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import Bound, Function
 from whyoff.source.evaluator.values import UNKNOWN, Value
 from whyoff.source.evaluator.world import World
+from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, statements
 from whyoff.source.index import module_of
 from whyoff.source.sweep import is_test
+
+_MANY = 5
+
+
+@dataclass
+class _Onlooker:
+    look: Callable[[ast.stmt, Frame], None]
+
+    def wants(self, statement: ast.stmt, frame: Frame) -> bool:
+        frame.module.world.steps = 0
+        self.look(statement, frame)
+        return True
 
 
 @dataclass(eq=False)
@@ -61,6 +74,15 @@ class Unit:
                 flow.run([each], frame)
                 frame.live = frame.outer
         return frame
+
+    def watch(self, look: Callable[[ast.stmt, Frame], None], feeds: Iterable[Feed] = ()) -> None:
+        """Evaluates the unit, and shows each statement with what is known before it."""
+        frame = calls.opened(self.function) if self.function else self.scope.frame(self.root.lineno)
+        if frame:
+            if self.function:
+                feed_parameters(self.function, feeds, frame)
+            frame.watcher = _Onlooker(look)
+            flow.run(self.root.body if isinstance(self.root, DEFINITIONS) else [self.root], frame)
 
     def sites(self, word: str) -> list["Site"]:
         found = [Site(self, each) for each in self.nodes if word in _spellings(each)]
@@ -115,13 +137,13 @@ class Site:
                 found.append((parent.test, node is parent.body or (isinstance(parent, ast.If) and node in parent.body)))
         return found[::-1]
 
-    def early_exits(self) -> Iterator[ast.expr]:
+    def early_exits(self, returning: bool = False) -> Iterator[ast.expr]:
         """The tests by which the function leaves before it gets here."""
         for node, parent in self.ancestry():
             inside = [parent.body] if isinstance(parent, DEFINITIONS) else []
             for block in inside or (blocks(parent) if isinstance(parent, ast.stmt) else []):
                 for each in block[: block.index(node)] if node in block else ():
-                    if isinstance(each, ast.If) and isinstance(each.body[-1], EXITS):
+                    if isinstance(each, ast.If) and isinstance(each.body[-1], ast.Return if returning else EXITS):
                         yield each.test
 
 
@@ -150,15 +172,20 @@ class Sites:
             self._units[function.node] = Unit(function.owner or function.module, whole, function) if whole else None
         return self._units[function.node]
 
-    def units(self, scope: scopes.Scope, word: str) -> Iterator[Unit]:
-        text_of = scope.module.file.text_of
+    def units(self, scope: scopes.Scope, word: str, line: int = 0) -> Iterator[Unit]:
+        """Those that hold the word, and the line if one is given."""
+
+        def holds(node: ast.stmt) -> bool:
+            text = scope.module.file.text_of(node)
+            return word in text and (not line or node.lineno <= line <= node.lineno + text.count("\n"))
+
         for outermost in scope.body:
-            if not isinstance(outermost, (*DEFINITIONS, ast.ClassDef)) and word in text_of(outermost):
+            if not isinstance(outermost, (*DEFINITIONS, ast.ClassDef)) and holds(outermost):
                 yield self._units.setdefault(outermost, Unit(scope, outermost, None))  # type: ignore[misc]
             for each in statements([outermost]):
                 if isinstance(each, ast.ClassDef):
-                    yield from self.units(scope.module.class_at(each, scope), word)
-                elif isinstance(each, DEFINITIONS) and word in text_of(each):
+                    yield from self.units(scope.module.class_at(each, scope), word, line)
+                elif isinstance(each, DEFINITIONS) and holds(each):
                     yield from filter(None, [self.of_function(scope.function(each))])
 
     def of(self, word: str, paths: list[str] | None = None) -> Iterator[Site]:
@@ -185,9 +212,13 @@ class Sites:
             return [(method, 1 - any(last_name(each) == "staticmethod" for each in method.node.decorator_list))]  # type: ignore[union-attr]
         return found
 
-    def only_method(self, name: str) -> Function | None:
+    def functions_named(self, name: str) -> list[Function]:
+        """None for a name of one word, which could as well be another package's."""
         paths = self.paths(name) if "_" in name.strip("_") else []
-        defining = [each for each in paths for _ in re.finditer(rf"def {name}\(", self.world.index.text(each))]
-        module = self.module_at(defining[0]) if len(defining) == 1 else None
-        found = (scope.function(node) for scope, node in (module.definitions() if module else ()) if node.name == name)
-        return next((each for each in found if each.owner), None)
+        defining = [each for each in paths if f"def {name}(" in self.world.index.text(each)][:_MANY]
+        modules = filter(None, map(self.module_at, defining))
+        return [scope.function(node) for each in modules for scope, node in each.definitions() if node.name == name]
+
+    def only_method(self, name: str) -> Function | None:
+        found = self.functions_named(name)
+        return found[0] if len(found) == 1 and found[0].owner else None

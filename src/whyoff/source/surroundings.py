@@ -19,14 +19,14 @@ _PARTS = {"down GEMM": r"w2(_weight)?|down_proj\w*", "gate/up GEMM": r"w13?(_wei
 _MOST_SURVEYED, _MOST_CALLEES = 60, 12
 
 
-def conditions_in(unit: Unit) -> list[Condition]:
+def survey(unit: Unit) -> Found:
     found = Found()
-    survey = Survey(unit.scope.module, unit.symbol, set(words_of(ast.unparse(unit.root))), found)
+    surveyor = Survey(unit.scope.module, unit.symbol, set(words_of(ast.unparse(unit.root))), found)
     if unit.function:
-        survey.function(unit.function, [])
+        surveyor.function(unit.function, [])
     else:
-        survey.statement(unit.root, unit.scope)
-    return found.conditions
+        surveyor.statement(unit.root, unit.scope)
+    return found
 
 
 def _code(step: Step) -> str:
@@ -50,7 +50,7 @@ def _refusals(step: Step, flow: Flow, columns: Columns) -> Iterator[Condition]:
     for statement in statements(branch.body) if isinstance(branch, ast.If) and step.depth < 3 else ():
         call = getattr(statement, "value", None)
         for callee, _ in flow.sites.called(call, step.site.unit) if isinstance(call, ast.Call) else ():
-            for each in conditions_in(unit) if (unit := flow.entry(callee)) else ():
+            for each in survey(unit).conditions if (unit := flow.entry(callee)) else ():
                 loss = losses.loss_of(each, columns.gpus, columns.references)
                 if loss and loss.visibility != "silent":
                     yield each
@@ -59,7 +59,9 @@ def _refusals(step: Step, flow: Flow, columns: Columns) -> Iterator[Condition]:
 def hops(flow: Flow, columns: Columns, offset: int) -> list[Hop]:
     position = {step: offset + number for number, step in enumerate(flow.steps)}
     deciding = [each for each in flow.steps if each.role in ("branch", "assert", "return", "assignment")]
-    surveyed = {unit: conditions_in(unit) for unit in list({each.site.unit: 0 for each in deciding})[:_MOST_SURVEYED]}
+    surveyed = {
+        unit: survey(unit).conditions for unit in list({each.site.unit: 0 for each in deciding})[:_MOST_SURVEYED]
+    }
     found, refusals = [], {}
     for step in flow.steps:
         site = step.site

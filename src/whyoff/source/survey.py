@@ -13,11 +13,10 @@ from whyoff.source.evaluator import calls, expressions, flow, machine, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.slices import Slice
 from whyoff.source.evaluator.things import Bound, External, Function, Instance, Member, Row, Unknown
-from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, is_capability, joined, lifted
+from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, is_capability, joined
+from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
 
-# What is passed decides; a parameter's name can only rule it out, as for `ceil_div(a, b)` called once with a major.
-_ABOUT_THE_CARD = re.compile(r"(?i)major|minor|cap|sm|cc|arch|compute|device|gpu|shared")
 _FEW_FILES = 8
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -105,7 +104,7 @@ class Survey:
         frame, node = calls.opened(function), calls.whole(function)
         if frame is None or not isinstance(node, DEFINITIONS):
             return
-        fed = self._feed(function, node, feeds, frame)
+        fed = feed_parameters(function, feeds, frame)
         fed |= {name for name, value in frame.variables.items() if value.follows_gpu}
         self.slice = Slice(node, self.module, self.words | fed)
         self._run(node.body, frame)
@@ -122,22 +121,6 @@ class Survey:
     def _holds_a_carrier(self, value: Value) -> bool:
         given = [*(value.only.arguments or ()), *value.only.keywords.values()] if type(value.only) is Instance else []
         return any(is_capability(each) or self._holds_a_carrier(each) for each in given)
-
-    def _feed(self, function: Function, node: Any, feeds: list[Feed], frame: Frame) -> set[str]:
-        names, given = [each.arg for each in calls.parameters(node)], dict[str, Value]()
-        for feed in (each for each in feeds if each.place in (None, (self.module.path, node.lineno))):
-            slot = (
-                feed.slot + (feed.place is None and function.owner is not None) if type(feed.slot) is int else feed.slot
-            )
-            name = slot if isinstance(slot, str) else names[slot] if slot < len(names) else ""
-            if name in names and _ABOUT_THE_CARD.search(name) and frame.variables[name].is_unknown:
-                value = gathered(((c, tuple(t) if type(t) is list else t) for c, t in feed.options), _FED)
-                if feed.row and (home := self.module.world.module(feed.row[0], self.module)):
-                    pair = [lifted(lambda thing, at=at: thing[at], value) for at in (0, 1)]
-                    value = calls.call(home.own(feed.row[1]) or UNKNOWN, pair, {}, frame)
-                given[name] = joined([value, given.get(name, value)])
-        frame.variables.update(given)
-        return set(given)
 
     def statement(self, statement: ast.stmt, scope: scopes.Scope) -> None:
         self._run([statement], scope.frame(statement.lineno))
@@ -341,6 +324,3 @@ class Survey:
                 **more,
             )
         )
-
-
-_FED = frozenset([("gpu", "compute capability")])

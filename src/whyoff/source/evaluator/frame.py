@@ -1,7 +1,7 @@
 """The state of one function, class body or module while it is evaluated."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 from whyoff.source.cards import ALL
@@ -69,6 +69,10 @@ class Frame:
     def throw(self, cards: int, error: str) -> None:
         if cards & self.reach:
             self.thrown.append(Exit(cards & self.reach, dict(self.variables) if self.trying else {}, error))
+
+    def copy(self) -> "Frame":
+        """In which expressions can be evaluated later, as they would be now."""
+        return replace(self, variables=dict(self.variables), stored=dict(self.stored), watcher=None)
 
     def inner(self, variables: Variables) -> "Frame":
         """For a comprehension."""

@@ -1,0 +1,79 @@
+"""`whyoff patch`."""
+
+import sys
+
+import click
+
+from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.reading import CUDA, ENGINE_HELP, PYTHON, chosen_gpus
+from whyoff.cli.rehearsing import LaunchCommand
+
+RESULT = "whyoff.findings.patch:Patch"
+
+
+@click.command(cls=LaunchCommand)
+@click.argument("place", metavar="FILE:LINE")
+@click.option("--engine", metavar="WHAT", help=ENGINE_HELP)
+@PYTHON
+@click.option("--gpu", metavar="NAME", help="The card or capability to let in. Default: this host's.")
+@CUDA
+@click.option("--force", is_flag=True, help="Give the diff even if the kernel is not built for the card.")
+@click.option("--only", is_flag=True, help="Change this condition alone, and not the feature's other sites.")
+@click.option("--rehearse/--no-rehearse", default=True, help="Rehearse LAUNCH, or a small MoE model, before and after.")
+@click.option("--apply", is_flag=True, help="Write the change into the engine's files.")
+@click.option("--revert", is_flag=True, help="Restore the bytes from before the last --apply that changed FILE.")
+@FORMAT
+@DEBUG
+def patch(
+    place: str,
+    engine: str | None,
+    python: str | None,
+    gpu: str | None,
+    cuda: str | None,
+    force: bool,
+    only: bool,
+    rehearse: bool,
+    apply: bool,
+    revert: bool,
+    output: str,
+    debug: bool,
+) -> None:
+    """Print a diff that opens a condition to a GPU, if the kernel behind it is built for that GPU.
+
+    \b
+    whyoff patch FILE:LINE --engine sglang==0.5.10 --gpu sm120 > open.diff
+    whyoff patch FILE:LINE --python /opt/venv/bin/python --apply
+    whyoff patch FILE --python /opt/venv/bin/python --revert
+
+    FILE:LINE is a place that `whyoff check` or `whyoff gates` printed.
+    """
+    from whyoff.engines import sources
+    from whyoff.findings import status
+    from whyoff.rehearsal.scene import Options
+    from whyoff.render import text_patch
+    from whyoff.source import gates, patching
+
+    if apply and revert:
+        raise click.UsageError("Give --apply or --revert, not both.")
+    context, version = click.get_current_context(), gates.checked_cuda(cuda)
+    with progress_display(plain=debug) as progress:
+        source = sources.find(engine, python, progress)
+        if revert:
+            result = patching.revert(source, place)
+        else:
+            card = chosen_gpus((gpu,) if gpu else ())[0]
+            options = Options(
+                engine=None if python else engine,
+                python=python,
+                gpu=gpu,
+                cuda=cuda,
+                vs="none",
+                debug=debug,
+                progress=progress,
+            )
+            launch = context.meta["launch"] if rehearse else None
+            result = patching.patch(source, place, card, version, options, launch, force=force, only=only, apply=apply)
+    show(result, output, text_patch.render)
+    if output == "text" and result.diff and result.status == "proposed":
+        click.echo(text_patch.diff(result, sys.stdout.isatty()).encode(), nl=False)
+    context.exit(status.patch_status(result))

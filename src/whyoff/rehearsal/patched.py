@@ -1,0 +1,93 @@
+"""Rehearses one launch on an engine and on a patched copy of it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyoff import cache
+from whyoff.errors import InputError
+from whyoff.findings.patch import Rehearsed
+from whyoff.findings.records import FEATURES, Change
+from whyoff.rehearsal.result import Rehearsal
+from whyoff.rehearsal.scene import Options, Scene
+
+_EXAMPLES = {"sglang": "sglang serve --tp-size 2 --model-path", "vllm": "vllm serve --tensor-parallel-size 2"}
+_SMALL_MOE = {
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "torch_dtype": "bfloat16",
+    "hidden_size": 2048,
+    "head_dim": 128,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "num_hidden_layers": 2,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+}
+
+
+def _write_small_moe(folder: Path) -> None:
+    (folder / "config.json").write_text(json.dumps(_SMALL_MOE))
+
+
+def _copy(original: Path, contents: Mapping[str, bytes], copy: Path) -> None:
+    """Of links, but for the files that differ and the folders above them."""
+    for entry in original.iterdir():
+        inner = {name.partition("/")[2]: each for name, each in contents.items() if name.startswith(f"{entry.name}/")}
+        if entry.name in contents:
+            (copy / entry.name).write_bytes(contents[entry.name])
+        elif inner:
+            (copy / entry.name).mkdir()
+            _copy(entry, inner, copy / entry.name)
+        elif entry.name != "__pycache__":
+            (copy / entry.name).symlink_to(entry)
+
+
+def _rehearse(scene: Scene) -> Rehearsal:
+    with scene.stage() as stage:
+        return stage.result(stage.submit(scene.launch, scene.simulation(scene.host), explain=True))
+
+
+def _problem(rehearsal: Rehearsal) -> str | None:
+    if rehearsal.launch.status == "refused":
+        return rehearsal.launch.message
+    return rehearsal.crash.message if rehearsal.crash else None
+
+
+def _states(rehearsal: Rehearsal) -> dict[str, object]:
+    features = {name: each.runs or each.state for name, each in rehearsal.features.items() if name in FEATURES}
+    return {**features, **{name: value for name, value in rehearsal.values.items() if "seed" not in name}}
+
+
+def rehearse(engine: str, contents: Mapping[str, bytes], launch: Sequence[str], options: Options) -> Rehearsed | None:
+    """With no launch, that of a small MoE model on two cards. None for a package that is no engine."""
+    if not launch and engine not in _EXAMPLES:
+        return None
+    model = cache.built("models", "small-moe", _write_small_moe)
+    words = launch or [*_EXAMPLES[engine].split(), str(model)]
+    result = Rehearsed(" ".join(words).replace(str(model), "SMALL-MOE"), is_example=not launch)
+    try:
+        scene = Scene(words, options)
+    except InputError as error:
+        if launch:
+            raise
+        return replace(result, undecided=str(error))
+    result = replace(result, command=str(scene.launch)) if launch else result
+    options.progress("Rehearsing the engine as it is")
+    before, environment = _rehearse(scene), scene.environment
+    name = cache.digest(environment.fingerprint(), sorted(contents.items()))
+    root = cache.built("patched", name, partial(_copy, Path(environment.root), contents))
+    scene.environment = replace(environment, root=str(root))
+    options.progress("Rehearsing the patched copy")
+    after = _rehearse(scene)
+    unsure = next((each for each in (before, after) if each.launch.status == "undecided"), None)
+    if unsure or (_problem(before) and _problem(after)):
+        return replace(result, undecided=unsure.launch.message if unsure else f"It fails either way: {_problem(after)}")
+    old, new = _states(before), _states(after)
+    changes = [Change(name, old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]]
+    started = [Change("start-up", "fails", "finishes")] if _problem(before) else []
+    return replace(result, changes=(*started, *changes), problem=_problem(after))
