@@ -19,7 +19,7 @@ RESULT = "whyoff.findings.logs:LogReport"
 
 
 def _stream(reports: "Iterator[LogReport]", output: str, follow: bool) -> "LogReport | None":
-    """Text tells what is new. JSON is the last report, or with --follow each on a line of its own."""
+    """Text tells what is new. Another format has the last report; JSON with --follow has each on a line."""
     from whyoff.render import text_logs
 
     last = None
@@ -29,7 +29,7 @@ def _stream(reports: "Iterator[LogReport]", output: str, follow: bool) -> "LogRe
         elif output == "text" and text_logs.news(report, 80, last):
             show(report, output, text_logs.news, last)
         last = report
-    if output == "json" and not follow:
+    if output != "text" and not follow:
         show(last, output, text_logs.render)
     return last
 
@@ -77,6 +77,8 @@ def logs(
     refuse_standard_input(file)
     if timeout is not None and not (follow or wait_ready):
         raise click.UsageError("--timeout goes with --wait-ready or --follow.")
+    if follow and output not in ("text", "json"):
+        raise click.UsageError("--follow prints text or JSON. Leave it out for a report of the log as it is now.")
 
     def read(visit: "Visit") -> "LogReport":
         told, report = reading_logs.read(visit, file, pattern)

@@ -5,9 +5,12 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from whyoff.saved.files import Maker
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, debug: bool) -> bool:
@@ -15,7 +18,20 @@ def _remember_debug(context: click.Context, _: click.Parameter, debug: bool) -> 
     return debug
 
 
-FORMAT = click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def formats_of(command: str) -> list[str]:
+    """SARIF is for results that point into source."""
+    if command in ("cache", "gpus"):
+        return ["text", "json"]
+    has_places = command in ("check", "why", "compare", "gates", "trace", "configs", "logs", "show")
+    return ["text", "json", "markdown", "html", *["sarif"] * has_places]
+
+
+def _format(command: Any) -> Any:
+    choices = click.Choice(formats_of(command.__name__))
+    return click.option("--format", "output", type=choices, default="text", show_default=True)(command)
+
+
+FORMAT = _format
 DEBUG = click.option(
     "--debug", is_flag=True, callback=_remember_debug, help="Show tracebacks, and what an engine prints."
 )
@@ -64,18 +80,43 @@ def _with_launch_notes(result: Any) -> Any:
     return result
 
 
-def as_json(result: object, indent: int = 1) -> str:
+def _maker() -> "Maker":
+    from whyoff.saved import files
+
+    return files.Maker(files.own_version(), click.get_current_context().command.name or "")
+
+
+def as_json(result: object, indent: int = 1, maker: "Maker | None" = None) -> str:
     from whyoff.render import json
     from whyoff.saved import files
 
-    maker = files.Maker(files.own_version(), click.get_current_context().command.name or "")
-    return json.render(files.stamped(result, maker), indent)
+    return json.render(files.stamped(result, maker or _maker()), indent)
 
 
-def show(result: object, output: str, as_text: Callable[..., str], *details: object) -> None:
-    """`as_text` gets the result, the terminal's width and the details."""
+def _as_file(result: object, output: str, maker: "Maker") -> str:
+    if output == "json":
+        return as_json(result, maker=maker)
+    if output == "sarif":
+        from whyoff.render import sarif
+
+        return sarif.render(result, maker)
+    from whyoff.render import html, markdown
+    from whyoff.render.documents import results
+
+    # A page can fold and filter, so it always has everything.
+    everything = output == "html" or click.get_current_context().params.get("everything", False)
+    render = html.render if output == "html" else markdown.render
+    return render(results.document(result, maker, everything))
+
+
+def show(
+    result: object, output: str, as_text: Callable[..., str], *details: object, maker: "Maker | None" = None
+) -> None:
+    """`as_text` gets the result, the terminal's width and the details. `maker` is for a result made earlier."""
     result = _with_launch_notes(result)
-    width = max(60, min(shutil.get_terminal_size().columns, 120))
+    if output != "text":
+        click.echo(_as_file(result, output, maker or _maker()).encode())
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without arrows
-    click.echo(as_json(result).encode() if output == "json" else as_text(result, width, *details))
+    click.echo(as_text(result, max(60, min(shutil.get_terminal_size().columns, 120)), *details))

@@ -11,6 +11,15 @@ from whyoff.cli.rehearsing import LaunchCommand
 RESULT = "whyoff.findings.patch:Patch"
 
 
+def print_diff(result: object, output: str) -> None:
+    """It follows the text of a patch, apart from it, since its bytes must stay as they are."""
+    from whyoff.findings.patch import Patch
+    from whyoff.render import text_patch
+
+    if output == "text" and isinstance(result, Patch) and result.diff and result.status == "proposed":
+        click.echo(text_patch.diff(result, sys.stdout.isatty()).encode(), nl=False)
+
+
 @click.command(cls=LaunchCommand)
 @click.argument("place", metavar="FILE:LINE")
 @click.option("--engine", metavar="WHAT", help=ENGINE_HELP)
@@ -74,6 +83,5 @@ def patch(
             launch = context.meta["launch"] if rehearse else None
             result = patching.patch(source, place, card, version, options, launch, force=force, only=only, apply=apply)
     show(result, output, text_patch.render)
-    if output == "text" and result.diff and result.status == "proposed":
-        click.echo(text_patch.diff(result, sys.stdout.isatty()).encode(), nl=False)
+    print_diff(result, output)
     context.exit(status.patch_status(result))

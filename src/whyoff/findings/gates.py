@@ -102,3 +102,5 @@ class GateMap(Struct, frozen=True, kw_only=True):
     missing_keys: tuple[MissingKey, ...]
     changes: tuple[Movement, ...]
     skipped: tuple[Skipped, ...]
+    wanted: str | None = None
+    """The path or word that was asked for."""

@@ -30,6 +30,15 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     throttle_reasons: tuple[str, ...] = ()
 
 
+class Timeline(Struct, frozen=True):
+    """The trace in up to 120 equal stretches, each with its means and its most common verdict."""
+
+    watts: tuple[float | None, ...]
+    utilization: tuple[float | None, ...]
+    memory_utilization: tuple[float | None, ...]
+    verdicts: tuple[Verdict, ...]
+
+
 class CardVerdict(Struct, frozen=True):
     index: str
     """The card's index, or its UUID or bus id if the trace has no index."""
@@ -45,6 +54,7 @@ class CardVerdict(Struct, frozen=True):
     differs: str | None = None
     """How the card stands out from the others of its kind."""
     notes: tuple[str, ...] = ()
+    timeline: Timeline | None = None
 
 
 class PowerReport(Struct, frozen=True, kw_only=True):

@@ -5,13 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from statistics import median
+from statistics import fmean, median, mode
 from typing import Any
 
 from msgspec.structs import replace
 
 from whyoff.errors import InputError
-from whyoff.findings.power import CardVerdict, PowerReport, Reading
+from whyoff.findings.power import CardVerdict, PowerReport, Reading, Timeline
 from whyoff.hardware import catalogue
 from whyoff.hardware.catalogue import Gpu
 from whyoff.power import files
@@ -19,6 +19,7 @@ from whyoff.power.trace import Trace
 from whyoff.power.verdicts import Baseline, Ground, judge
 
 INTERVAL = 1.0
+_STRETCHES = 120
 _LAST = 10
 """So many samples at the end that all wait, after real work, look like a hang."""
 
@@ -31,6 +32,18 @@ def _typical(samples: Sequence[Reading]) -> Reading:
     }
     reasons = Counter(reason for each in samples for reason in each.throttle_reasons)
     return Reading(**medians, throttle_reasons=tuple(name for name, n in reasons.items() if 2 * n >= len(samples)))
+
+
+def _timeline(samples: Sequence[Reading], grounds: Sequence[Ground]) -> Timeline:
+    count = min(len(samples), _STRETCHES)
+    stretches = [slice(len(samples) * each // count, len(samples) * (each + 1) // count) for each in range(count)]
+
+    def means(name: str) -> tuple[float | None, ...]:
+        given = ([v for each in samples[at] if (v := getattr(each, name)) is not None] for at in stretches)
+        return tuple(round(fmean(each), 1) if each else None for each in given)
+
+    most_common = tuple(mode(each.verdict for each in grounds[at]) for at in stretches)
+    return Timeline(means("watts"), means("utilization"), means("memory_utilization"), most_common)
 
 
 def _limit_note(typical: Reading, card: Gpu | None, baseline: Baseline) -> list[str]:
@@ -71,6 +84,7 @@ def _card(trace: Trace, named: Gpu | None, peers_mhz: float | None) -> CardVerdi
         trace.count,
         shares,
         notes=tuple(notes),
+        timeline=_timeline(trace.samples, grounds),
     )
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from whyoff.saved.files import Maker
 
-_CONTROL = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 """JSON lets these stand as they are, and a terminal acts on them."""
 
 

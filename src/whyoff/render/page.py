@@ -2,26 +2,49 @@
 
 import re
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: " " if match[0] in "\n\t\r" else repr(match[0])[1:-1], text)
 
 
+class Part(NamedTuple):
+    """One call of a view, before it is wrapped. Without text it is a gap."""
+
+    text: str = ""
+    indent: int = 0
+    label: str = ""
+    colour: str | None = None
+    """Of the label, if there is one."""
+    bold: bool = False
+    dim: bool = False
+    is_whole: bool = False
+
+
+class View(str):
+    """A page's text. Markdown and HTML are laid out from its parts, so that every format says the same."""
+
+    parts: list[Part]
+
+
 class Page:
     def __init__(self, width: int) -> None:
         self.width = width
         self.lines: list[str] = []
+        self.parts: list[Part] = []
 
     def add(
         self, text: str, indent: int = 0, hang: int = 0, label: str = "", colour: str | None = None, **style: Any
     ) -> None:
         """A word is never broken, so that paths and flags can be copied. `label` stands in the indentation."""
+        if text.strip():
+            bold, dim = style.get("bold", False), style.get("dim", False)
+            self.parts.append(Part(text, indent, label, colour if label else style.get("fg"), bold, dim))
         wrapped = textwrap.wrap(
             printable(text),
             self.width,
@@ -41,10 +64,14 @@ class Page:
     def whole(self, text: str, indent: int = 0) -> None:
         """A line that is useless if wrapped, such as a file name with a space in it."""
         self.lines.append(" " * indent + printable(text))
+        self.parts.append(Part(text or " ", indent, is_whole=True))
 
     def gap(self) -> None:
+        self.parts.append(Part())
         if self.lines and self.lines[-1]:
             self.lines.append("")
 
-    def __str__(self) -> str:
-        return "\n".join(self.lines).rstrip()
+    def __str__(self) -> View:
+        view = View("\n".join(self.lines).rstrip())
+        view.parts = self.parts
+        return view

@@ -56,7 +56,17 @@ def _undecided(page: Page, report: Report) -> None:
         page.gap()
 
 
-def _evidence(page: Page, report: Report) -> None:
+def open_ends(page: Page, report: Report, everything: bool) -> None:
+    """With `everything`, the table of features tells what is undecided."""
+    if not report.findings:
+        is_open = any(each.state == "unknown" for each in report.features.values())
+        page.add("No loss found among the features that could be decided." if is_open else "No loss found.")
+        page.gap()
+    if not everything:
+        _undecided(page, report)
+
+
+def evidence(page: Page, report: Report) -> None:
     """What a real server showed."""
     if report.power:
         text_power.verdicts(page, report.power, with_next_step=False)
@@ -111,16 +121,13 @@ def _counted(count: int, thing: str, after: str = "") -> str:
 def render(report: Report, width: int, everything: bool = False) -> str:
     page, accepted = text_parts.opening(report, width), report.launch.status == "accepted"
     states = Counter(each.state for each in report.features.values())
-    _evidence(page, report)
+    evidence(page, report)
     ranked = in_order(report) if everything else _folded(in_order(report))
     findings = ranked if everything else ranked[:_FINDINGS]
     for finding in findings:
         text_parts.finding(page, finding, report.subject.reference, everything, marked=report.log is not None)
-    if accepted and not findings:
-        page.add("No loss found among the features that could be decided." if states["unknown"] else "No loss found.")
-        page.gap()
-    if accepted and not everything:
-        _undecided(page, report)
+    if accepted:
+        open_ends(page, report, everything)
     text_parts.from_source(page, report.gates, everything=everything)
     hidden = _differences(page, report, everything)
     text_parts.corrected(page, report.corrected_command)

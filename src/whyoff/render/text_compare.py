@@ -46,7 +46,9 @@ def _table(page: Page, labels: Sequence[str], groups: Sequence[tuple[bool, list[
             page.gap() if group else None
 
 
-def _status(column: Column) -> str:
+def start_of(column: Column) -> str:
+    if column.crash:
+        return "will crash"
     return "carried over" if column.removed and column.rehearsed.status == "accepted" else column.rehearsed.status
 
 
@@ -60,7 +62,7 @@ def _features(page: Page, comparison: Comparison) -> None:
 
     differing = {each.name: each.values for each in comparison.differences if each.kind == "feature"}
     same = [row(name) for name in FEATURES if name not in differing]
-    starts = ["will crash" if each.crash else _status(each) for each in columns]
+    starts = [start_of(each) for each in columns]
     top = [["launch", *starts]] if set(starts) != {"accepted"} else []
     same = [each for each in same if not {"n/a", "-"} >= set(each[1:])]
     _table(page, [printable(each.label) for each in columns], [(True, [*top, *map(row, differing)]), (False, same)])

@@ -164,10 +164,16 @@ def from_source(page: Page, gates: GateMap | None, title: str = "Instead", every
 
 
 def corrected(page: Page, command: str | None) -> None:
-    """Broken only before a flag, with backslashes, so that it can be pasted as it stands."""
     if command is None:
         return
     page.add("Corrected command" + (" (put your secrets back in)" if "<hidden>" in command else ""), bold=True)
+    for number, line in enumerate(pasteable(command, page.width)):
+        page.whole(line, 4 if number else 2)
+    page.gap()
+
+
+def pasteable(command: str, width: int) -> list[str]:
+    """Broken only before a flag, with backslashes, so that it can be pasted as it stands."""
     pieces = [""]
     for part in command.split(" "):
         quoted = pieces[-1].replace("""'"'"'""", "").count("'") % 2
@@ -177,14 +183,12 @@ def corrected(page: Page, command: str | None) -> None:
             pieces[-1] += f" {part}"
     lines = [pieces[0].lstrip()]
     for piece in pieces[1:]:
-        if len(lines[-1]) + len(piece) + 7 > page.width:
+        if len(lines[-1]) + len(piece) + 7 > width:
             lines[-1] += " \\"
             lines.append(piece)
         else:
             lines[-1] += f" {piece}"
-    for number, line in enumerate(lines):
-        page.whole(line, 4 if number else 2)
-    page.gap()
+    return lines
 
 
 def assumptions(page: Page, notes: Sequence[Assumption], everything: bool) -> None:

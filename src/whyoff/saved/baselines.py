@@ -15,7 +15,6 @@ from whyoff.findings.records import FEATURES, Finding, Report, State
 from whyoff.probe.secrets import mask_text
 from whyoff.saved import files
 
-_COMMAND = "check --update-baseline"
 _MOVING = re.compile(r"""[^\s'"(]*/[^\s'")]*|(?<![\w-])\d[\d.,]*(?<![.,])""")
 
 
@@ -98,7 +97,7 @@ def read(path: str, updating: bool) -> Baseline | None:
         return None
     advice = "It is left as it is; remove it or name another file." if updating else "--update-baseline writes one."
     saved = files.read(path, "baseline", advice)
-    if saved.maker.command != _COMMAND:
+    if saved.maker.command != files.BASELINE:
         raise InputError(f"{path} is a report of `whyoff {saved.maker.command}`, not a baseline. {advice}")
     found = saved.record(Baseline)
     if strange := [name for name, state in found.features.items() if name not in FEATURES and state == "on"]:
@@ -107,7 +106,7 @@ def read(path: str, updating: bool) -> Baseline | None:
 
 
 def write(path: str, report: Report) -> None:
-    content = msgspec.json.encode(files.stamped(baseline_of(report), files.Maker(files.own_version(), _COMMAND)))
+    content = msgspec.json.encode(files.stamped(baseline_of(report), files.Maker(files.own_version(), files.BASELINE)))
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:

@@ -7,11 +7,15 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from whyoff.errors import InputError
+from whyoff.findings.fleet import Fleet
 
 SCHEMA = 1
+BASELINE = "check --update-baseline"
+"""The command by which a baseline is known."""
 _LARGEST = 64 << 20
 Record = TypeVar("Record")
 
@@ -44,15 +48,22 @@ class Saved:
     maker: Maker
     content: dict[str, Any]
 
-    def is_newer(self) -> bool:
+    @property
+    def newer(self) -> Version | None:
+        """The release that wrote it, if that is later than this one."""
         try:
-            return Version(self.maker.version) > Version(own_version())
+            return version if (version := Version(self.maker.version)) > Version(own_version()) else None
         except InvalidVersion:
-            return False
+            return None
+
+    def of_no_command(self) -> InputError:
+        if self.maker.command == BASELINE:
+            return InputError(f"{self.name} is a baseline, not a report. Give it to `whyoff check --baseline`.")
+        return self.refusal(f"there is no command {self.maker.command[:40]!r}")
 
     def refusal(self, fault: str) -> InputError:
-        if self.is_newer():
-            newer = f"a newer whyoff, {self.maker.version}, and this is {own_version()}"
+        if self.newer:
+            newer = f"a newer whyoff, {self.newer}, and this is {own_version()}"
             return InputError(f"{self.name} is from {newer} ({fault}). Upgrade whyoff to read it.")
         return InputError(f"{self.name} is not as whyoff wrote it: {fault}.")
 
@@ -63,6 +74,16 @@ class Saved:
             return msgspec.json.decode(json.dumps(self.content if part is None else part), type=kind)
         except (msgspec.DecodeError, RecursionError) as error:
             raise self.refusal(str(error)[:200]) from error
+
+    def result(self, kind: type) -> object:
+        """A command's result, or those of several hosts."""
+        if "hosts" not in self.content:
+            return self.record(kind)
+        fleet = self.record(Fleet)
+        answers = (
+            each if each.failure else replace(each, result=self.record(kind, each.result or {})) for each in fleet.hosts
+        )
+        return replace(fleet, hosts=tuple(answers))
 
 
 def read(path: str, what: str, how_to_make: str) -> Saved:

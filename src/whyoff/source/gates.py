@@ -181,4 +181,5 @@ def gates(
         ),
         changes=tuple(_movements(_ranked(read[0][1], columns, chosen), ranked, chosen)) if sources[1:] else (),
         skipped=tuple(Skipped(path, why) for path, why in sorted(index.broken.items())),
+        wanted=wanted,
     )

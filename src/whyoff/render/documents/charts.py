@@ -1,0 +1,43 @@
+"""The power timeline and the tuning curve."""
+
+from collections.abc import Iterator
+
+from whyoff.findings.power import PowerReport
+from whyoff.findings.tuning import Borrowing, Tuning
+from whyoff.render.documents.blocks import Chart, Series
+
+_BANDS = {"waiting": "red", "throttled": "purple", "underfed": "yellow", "memory-bound": "blue", "saturated": "green"}
+
+
+def _drawn(*series: Series) -> list[Series]:
+    return [each for each in series if any(value is not None for value in each.values)]
+
+
+def of_power(report: PowerReport) -> Iterator[Chart]:
+    """Power goes on the same scale as utilisation, since the gap between the two is the symptom."""
+    for card in report.gpus:
+        if not (line := card.timeline) or len(line.verdicts) < 2:
+            continue
+        limit, count = card.typical.limit_watts, len(line.verdicts)
+        whole = limit or max(each or 0 for each in line.watts) or 1
+        name = f"power, of {'the limit' if limit else 'its peak'} of {whole:.0f} W"
+        series = _drawn(
+            Series(name, "text", [each and 100 * each / whole for each in line.watts]),
+            Series("utilisation", "cyan", line.utilization, is_dashed=True),
+            Series("memory utilisation", "purple", line.memory_utilization),
+        )
+        samples = [1 + each * (card.samples - 1) / (count - 1) for each in range(count)]
+        band = [(each, _BANDS.get(each, "grey")) for each in line.verdicts]
+        yield Chart(f"GPU {card.index} over the trace, in percent", "sample", samples, series, band=band)
+
+
+def of_timings(result: Tuning | Borrowing) -> Iterator[Chart]:
+    timings = sorted(result.timings, key=lambda each: each.batch)
+    series = _drawn(
+        Series("current", "yellow", [each.current_us for each in timings]),
+        Series("tuned" if isinstance(result, Tuning) else "kept", "blue", [each.tuned_us for each in timings]),
+        Series("floor", "grey", [each.floor_us for each in timings], is_dashed=True),
+    )
+    if series:
+        title = "Microseconds for one layer's two GEMMs"
+        yield Chart(title, "batch size", [each.batch for each in timings], series, is_logarithmic=True)

@@ -1,0 +1,134 @@
+"""The versions behind a result, and a command that gives it again on another machine.
+
+It is made from the record and not from what was typed, which may name a host, an interpreter or a private file.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from whyoff.findings.comparison import Comparison
+from whyoff.findings.gates import GateMap, Package
+from whyoff.findings.inventory import Inventory
+from whyoff.findings.kernel_config import Shape
+from whyoff.findings.logs import LogReport
+from whyoff.findings.patch import Patch
+from whyoff.findings.records import Explanation, Report, Subject
+from whyoff.findings.trace import Trace
+from whyoff.findings.tuning import Borrowing, Tuning
+from whyoff.hardware import catalogue
+from whyoff.render.documents.blocks import Block, Heading, Line, Listing
+from whyoff.render.text_parts import pasteable
+from whyoff.saved.files import Maker
+
+
+def _card(name: str, otherwise: str = "") -> str:
+    """By its device name or its label."""
+    return next((gpu.aliases[0] for gpu in catalogue.gpus() if name in (gpu.name, gpu.label)), otherwise or name)
+
+
+def _each(option: str, values: Iterable[str]) -> list[str]:
+    return [word for value in dict.fromkeys(values) for word in (option, value)]
+
+
+def _of_subjects(subjects: list[Subject]) -> list[str]:
+    links, cudas = {each.interconnect for each in subjects}, {each.packages.get("CUDA", "") for each in subjects}
+    cards = {each.gpus for each in subjects if (gpu := catalogue.by_name(each.gpu)) and each.gpus > gpu.per_host}
+    return [
+        *_each("--engine", (f"{each.engine}=={each.version}" for each in subjects)),
+        *_each("--gpu", (_card(each.gpu, each.architecture) for each in subjects)),
+        *_each("--gpus", [str(max(cards))] if cards else []),
+        *_each("--interconnect", links if len(links) == 1 and subjects[0].gpus > 1 else []),
+        *_each("--cuda", cudas - {""} if len(cudas) == 1 else []),
+    ]
+
+
+def _of_source(result: GateMap | Trace) -> list[str]:
+    packages = [result.earlier, result.package] if isinstance(result, GateMap) else [result.package]
+    words = [
+        *_each("--engine", (f"{each.name}=={each.version}" for each in packages if each)),
+        *_each("--gpu", (_card(each.label) for each in result.gpus if not each.is_reference)),
+        *_each("--cuda", [result.cuda]),
+    ]
+    if isinstance(result, Trace):
+        return [*words, "--", result.name]
+    words += _each("--vs", [_card(each.label) for each in result.gpus if each.is_reference] or ["none"])
+    words += ["--all"] * any(each.loss is None for each in result.gates)
+    return [*words, "--", result.wanted] if result.wanted else words
+
+
+def _shape(shape: Shape) -> str | None:
+    """None for a layer that `--shape` cannot spell."""
+    if shape.remote_experts or shape.shared_experts or not shape.gated:
+        return None
+    parts = [f"E={shape.experts},N={shape.width},hidden={shape.hidden},topk={shape.topk}"]
+    parts.append(f"dtype={shape.quantization or shape.activations}")
+    if shape.block:
+        parts.append("block={}x{}".format(*shape.block) if shape.block[0] else f"group={shape.block[1]}")
+    return ",".join(parts + ["per_channel_quant=true"] * shape.per_channel)
+
+
+def _subjects(result: Any) -> list[Subject]:
+    holders = result.columns if isinstance(result, Comparison) else [result]
+    return [subject for each in holders if (subject := getattr(each, "subject", None))]
+
+
+def _arguments(result: Any) -> str:
+    """A word in capitals stands for something that the record does not hold."""
+    if subjects := _subjects(result):
+        words = [result.name] if isinstance(result, Explanation) else []
+        words += _of_subjects(subjects)
+        if isinstance(result, (Report, Explanation)):
+            words += ["--vs", _card(result.subject.reference or "none")]
+        if isinstance(result, Report):
+            words += ["--log", "LOG"] * bool(result.log) + ["--power", "TRACE"] * bool(result.power)
+            words += ["--try-upgrade"] * any(each.fix.release for each in result.findings)
+        return f"{shlex.join(words)} -- {result.command if isinstance(result, Comparison) else result.launch.command}"
+    if isinstance(result, (GateMap, Trace)):
+        return shlex.join(_of_source(result))
+    if isinstance(result, (Tuning, Borrowing)):
+        is_replay = isinstance(result, Tuning) and result.replayed
+        shape = _shape(result.shape) if result.shape and isinstance(result, Tuning) else None
+        words = _each(
+            "--engine", [f"{result.engine}=={result.version}"] if result.version else filter(None, [result.engine])
+        )
+        words += _each("--gpu", [_card(result.gpu)] if result.gpu else []) + ["--replay", "SWEEP"] * is_replay
+        return shlex.join(words + (["--shape", shape] if shape else [] if is_replay else ["--", "LAUNCH"]))
+    if isinstance(result, Patch):
+        place = next((f"{each.gate.file}:{each.gate.line}" for each in result.openings), "FILE:LINE")
+        words = [
+            place,
+            "--engine",
+            f"{result.package.name}=={result.package.version}",
+            "--gpu",
+            _card(result.gpu or "GPU"),
+        ]
+        lacks_kernel = result.missing_keys or any(each.status == "missing" for each in result.builds)
+        words += ["--force"] * bool(result.diff and lacks_kernel)
+        launch = result.rehearsal.command if result.rehearsal and not result.rehearsal.is_example else ""
+        return shlex.join(words) + (launch and f" -- {launch}")
+    if isinstance(result, LogReport):
+        return "LOG" + " --grep PATTERN" * (result.matches is not None)
+    return f"FILE --gpu {shlex.quote(_card(result.gpu))}" if isinstance(result, Inventory) else "TRACE"
+
+
+def _versions(result: Any) -> Iterator[str]:
+    for each in _subjects(result):
+        yield f"{each.engine} {each.version}"
+        yield from (f"{name} {version}" for name, version in each.packages.items())
+    for package in (getattr(result, name, None) for name in ("earlier", "package")):
+        if isinstance(package, Package):
+            yield f"{package.name} {package.version}"
+    if getattr(result, "version", None):
+        yield f"{result.engine} {result.version}"
+    if getattr(result, "triton", None):
+        yield f"triton {result.triton}"
+
+
+def section(result: Any, maker: Maker) -> Iterator[Block]:
+    command = f"whyoff {maker.command} {_arguments(result)}"
+    yield Heading("To reproduce")
+    yield Listing([f"{'  ' * bool(at)}{line}" for at, line in enumerate(pasteable(command, 100))], "sh")
+    if "<hidden>" in command:
+        yield Line("Secrets are hidden. The result does not depend on them.", dim=True)
+    yield Line(f"Versions: {', '.join(dict.fromkeys([*_versions(result), f'whyoff {maker.version}']))}.")

@@ -1,0 +1,43 @@
+"""The terminal view of any result, chosen by its record."""
+
+import pkgutil
+from typing import Any
+
+from msgspec.structs import replace
+
+from whyoff.findings.fleet import Fleet
+from whyoff.findings.gates import GateMap
+from whyoff.render import text_fleet, text_gates
+
+_VIEWS = {
+    "Report": ("text_check:render", True),
+    "Explanation": ("text_why:render", True),
+    "Comparison": ("text_compare:render", True),
+    "Inventory": ("text_configs:render", True),
+    "LogReport": ("text_logs:render", True),
+    "Trace": ("text_trace:render", True),
+    "PowerReport": ("text_power:render", False),
+    "Patch": ("text_patch:render", False),
+    "Tuning": ("text_tuning:tuning", False),
+    "Borrowing": ("text_tuning:borrowing", False),
+}
+"""Each with whether it hides anything that `--all` shows."""
+
+
+def losses(result: GateMap) -> GateMap:
+    """As it would be without `--all`."""
+    kept = tuple(each for each in result.gates if each.loss)
+    return replace(result, gates=kept, others=result.others + len(result.gates) - len(kept))
+
+
+def text(result: Any, width: int, everything: bool) -> str:
+    if isinstance(result, Fleet):
+        return text_fleet.render(result, width, everything, text, everything)
+    if isinstance(result, GateMap):
+        has_all = any(each.loss is None for each in result.gates)
+        return text_gates.render(
+            result, width, everything or bool(result.wanted), has_all or bool(result.earlier and everything)
+        )
+    name, hides = _VIEWS[type(result).__name__]
+    view: str = pkgutil.resolve_name(f"whyoff.render.{name}")(result, width, *[everything] * hides)
+    return view
