@@ -8,7 +8,12 @@ from whyoff.cli.output import FORMAT
 @click.command()
 @FORMAT
 def gpus(output: str) -> None:
-    """List the GPUs that --gpu takes."""
+    """List the GPUs that --gpu takes.
+
+    \b
+    whyoff gpus
+    whyoff gpus --format json
+    """
     from whyoff.hardware import catalogue
     from whyoff.render import json, tables
 

@@ -9,19 +9,33 @@ from typing import Any
 import click
 
 from whyoff import cli
-from whyoff.cli import settings_file
+from whyoff.cli import completion, settings_file
 from whyoff.errors import InputError
 from whyoff.render.page import printable
 
+_TASKS = {
+    "What is off": ("check", "why", "compare"),
+    "In the engine's source": ("gates", "trace", "patch"),
+    "Tuned kernel files": ("configs", "borrow", "tune"),
+    "From a server that ran": ("logs", "power"),
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """By task, and each with its whole first sentence."""
+        others = [name for name in self.commands if not any(name in names for names in _TASKS.values())]
+        for title, names in (*_TASKS.items(), ("Other commands", others)):
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<10}", self.commands[name].get_short_help_str(200)) for name in names])
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         own, named = rest[: rest.index("--")] if "--" in rest else rest, ctx.params.get("settings")
         if name and named != "none" and not ctx.resilient_parsing and not {"--help", "-h"} & set(own):
             path = Path(named) if named else settings_file.nearest()
             ctx.default_map = {name: settings_file.defaults(path, name, dict(self.commands), own) if path else {}}
-        return name, command, rest
+        return name, command, ["--help"] if rest == ["-h"] else rest  # `why` takes other flags as its NAME
 
     def invoke(self, ctx: click.Context) -> Any:
         """No error ends in a traceback, unless --debug asks for one."""
@@ -60,6 +74,11 @@ def main(settings: str | None) -> None:
     """Find the optimizations that an inference engine turns off, the line that decided each, and what to do.
 
     \b
+    whyoff check --engine sglang==0.5.10 --gpu rtx-pro-6000 -- \\
+        sglang serve --model-path Qwen/Qwen3-30B-A3B --tp-size 4
+    whyoff check --help
+
+    \b
     Exit status: 0 nothing to act on, 1 something to act on,
                  2 wrong call or unreadable input, 3 could not decide.
     """
@@ -67,3 +86,5 @@ def main(settings: str | None) -> None:
 
 for _name, _module in cli.modules().items():
     main.add_command(getattr(_module, _name))
+for _command in (main, *main.commands.values()):
+    completion.offer_values(_command)

@@ -28,7 +28,7 @@ def formats_of(command: str) -> list[str]:
 
 def _format(command: Any) -> Any:
     choices = click.Choice(formats_of(command.__name__))
-    return click.option("--format", "output", type=choices, default="text", show_default=True)(command)
+    return click.option("--format", "output", type=choices, default="text", help="Default: text.")(command)
 
 
 FORMAT = _format

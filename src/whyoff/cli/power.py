@@ -84,6 +84,11 @@ def power(file: str | None, seconds: int | None, record: str | None, gpu: str | 
 
     Without FILE it samples this host, so put the server under load first. FILE is a recording, the CSV of
     `nvidia-smi --query-gpu` or the output of `nvidia-smi dmon`; `-` is standard input.
+
+    \b
+    whyoff power --seconds 30 --record load.csv
+    whyoff power load.csv --format html > load.html
+    whyoff power --on gpu01,gpu02
     """
     from whyoff.findings.status import power_status
     from whyoff.power import analysis

@@ -10,7 +10,12 @@ from whyoff import cli
 @click.command()
 @click.argument("command", default="check")
 def schema(command: str) -> None:
-    """Print the JSON Schema of a command's --format json, or with `hosts` that for several hosts."""
+    """Print the JSON Schema of a command's --format json. `hosts` gives that for several hosts.
+
+    \b
+    whyoff schema check
+    whyoff schema hosts
+    """
     from whyoff.render import json
 
     results = {name: module.RESULT for name, module in cli.modules().items() if hasattr(module, "RESULT")}
