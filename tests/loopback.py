@@ -50,8 +50,23 @@ def started(words):
             process.kill()
 
 
-def nvidia_smi(folder, cards=(H100,), watts="700.00", linked=lambda a, b: True, peers=lambda a, b: True, delay=0):
-    """A stand-in that answers in the real one's formats."""
+def left_on(own):
+    return [*(own / "home").iterdir(), *(own / "tmp").iterdir()]
+
+
+def processes_of(own):
+    """whyoff's shell, its Python and their children all name the host's temporary folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            words = (process / "cmdline").read_bytes() + (process / "environ").read_bytes()
+            found += [int(process.name)] * (os.fsencode(own / "tmp/whyoff-") in words)
+    return found
+
+
+def nvidia_smi(folder, cards=(H100,), watts="700.00", linked=lambda a, b: True, peers=lambda a, b: True, **more):
+    """A stand-in that answers in the real one's formats. It may have a `delay` in seconds and a `load` in percent."""
+    delay, load = more.get("delay", 0), more.get("load", 0)
 
     def matrix(cell, more=""):
         heads = [f"GPU{index}" for index in range(len(cards))]
@@ -61,6 +76,9 @@ def nvidia_smi(folder, cards=(H100,), watts="700.00", linked=lambda a, b: True, 
 
     answers = {
         "*compute_cap*": "\n".join(f"{index}, GPU-{index}abc, {card}" for index, card in enumerate(cards)),
+        "*utilization*": "\n".join(
+            f"{at}, GPU-{at}abc, {each.split(',')[0]}, {load}, 0" for at, each in enumerate(cards)
+        ),
         "*power.limit*": "\n".join(f"{index}, {watts}, 580.65.06" for index in range(len(cards))),
         "*-p2p*": matrix(lambda a, b: "OK" if peers(a, b) else "CNS"),
         "topo*": matrix(lambda a, b: "NV18" if linked(a, b) else "SYS", "\tPIX\t0-47\t0\t\tN/A"),
@@ -68,6 +86,19 @@ def nvidia_smi(folder, cards=(H100,), watts="700.00", linked=lambda a, b: True, 
     cases = "".join(f"{pattern}) echo {shlex.quote(text)};;\n" for pattern, text in answers.items())
     slow = f'case "$*" in *compute_cap*) sleep {delay};; esac\n' if delay else ""
     return script(folder / "nvidia-smi", f'{slow}case "$*" in\n{cases}esac')
+
+
+def pretend_to_tune(own, **variables):
+    """Gives a host an engine and an interpreter whose card is a recording. The words hold from the host's home."""
+    (own / "vllm").mkdir()
+    (own / "vllm/__init__.py").touch()
+    (own / "vllm/fused_moe.py").write_text(
+        "def try_get_optimal_moe_config(): ...\ndef invoke_fused_moe_kernel(): ...\n"
+    )
+    words = [*(f"{name}={value}" for name, value in variables.items()), sys.executable]
+    card = shlex.quote(str(Path(__file__).with_name("fake_card.py")))
+    script(own / "bin/fake", f'exec env -u PYTHONPATH {shlex.join(words)} {card} "$@"')
+    return ["--python", "../bin/fake", "--engine", "../vllm"]
 
 
 def engine_environment(folder, built):
@@ -99,7 +130,7 @@ class Loopback:
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
             f"PidFile none\nStrictModes no\nUsePAM no\nUseDNS no\nMaxStartups 100\nBanner {folder}/banner\n"
             f"PermitRootLogin yes\nPermitUserRC no\nAcceptEnv *\nSetEnv HOME={folder}\n"
-            'ForceCommand HOME="$ITS_HOME" PATH="$ITS_PATH" exec /bin/sh -c "$SSH_ORIGINAL_COMMAND"\n'
+            'ForceCommand cd "$ITS_HOME" && HOME="$ITS_HOME" PATH="$ITS_PATH" exec /bin/sh -c "$SSH_ORIGINAL_COMMAND"\n'
         )
         self.config = folder / "config"
         self.config.write_text("")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import CASES, whyoff
-from loopback import free_port, nvidia_smi, script, started, until
+from loopback import free_port, left_on, nvidia_smi, processes_of, script, started, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -30,20 +30,6 @@ def entering(path, *words):
         f'[ "$1" = {shlex.quote(word)} ] || {{ echo "no such $1" >&2; exit 1; }}; shift\n' for word in words
     )
     return script(path, f'{checks}exec "$@"')
-
-
-def left_on(own):
-    return [*(own / "home").iterdir(), *(own / "tmp").iterdir()]
-
-
-def processes_of(own):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            found += [int(process.name)] if os.fsencode(own / "tmp") in (process / "cmdline").read_bytes() else []
-        except OSError:
-            continue
-    return found
 
 
 @pytest.mark.parametrize("way", ["HOST", "docker", "kubectl", "ssh HOST docker", "ssh HOST ssh HOST kubectl"])

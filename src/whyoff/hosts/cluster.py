@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 import uuid
@@ -36,7 +37,6 @@ def _actor_class() -> type:
 
         def start(self, name: str, command: list[str]) -> None:
             import subprocess
-            import sys
             import tempfile
 
             # For an actor without a card, Ray may hide them all. The node's own Python is likeliest to have the engine.
@@ -55,7 +55,8 @@ def _actor_class() -> type:
             return os.read(self.shells[name][0].stdout.fileno(), 1 << 20)
 
         def complaints(self, name: str) -> str:
-            return os.pread(self.shells[name][1].fileno(), 1 << 16, 0).decode(errors="replace")
+            said = os.pread(self.shells[name][1].fileno(), 1 << 16, 0) if name in self.shells else b""
+            return said.decode(errors="replace")
 
     return Shells
 
@@ -103,6 +104,16 @@ class _Pipe:
             self.ray.kill(self.actor)
 
 
+def _by_name(nodes: list[dict[str, Any]]) -> dict[str, str]:
+    """The nodes' ids. A node that was given no name has its address for one, and its host's name says more."""
+    names = {
+        each["NodeID"]: each["NodeManagerHostname" if each["NodeName"] == each["NodeManagerAddress"] else "NodeName"]
+        for each in nodes
+    }
+    uses = Counter(names.values())
+    return {name + f"/{node[:6]}" * (uses[name] > 1): node for node, name in names.items()}
+
+
 class Cluster:
     def __init__(
         self, ray: Any, patience: float, visit: Callable[[Target, Callable[[Target], Any], Any], Visit]
@@ -113,12 +124,7 @@ class Cluster:
         nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("GPU")]
         if not nodes:
             raise InputError("This Ray cluster has no live node with a GPU.")
-        named = Counter(each["NodeManagerHostname"] for each in nodes)
-        names = {
-            each["NodeID"]: (host := each["NodeManagerHostname"]) + f"/{each['NodeID'][:6]}" * (named[host] > 1)
-            for each in nodes
-        }
-        self.ids = {Target(name, ("ray", name)): node for node, name in sorted(names.items(), key=lambda each: each[1])}
+        self.ids = {Target(name, ("ray", name)): node for name, node in sorted(_by_name(nodes).items())}
 
     def _among(self, nodes: Sequence[Target]) -> dict[str, str]:
         return {"ray.io/node-id": f"in({','.join(self.ids[each] for each in nodes)})"}
@@ -188,15 +194,18 @@ def _reach(address: str, patience: float) -> None:
 @contextlib.contextmanager
 def connected(address: str, patience: float) -> Iterator[Any]:
     _reach(address, patience)
+    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")  # a node's fault gets a line in the report
     try:
         import ray
     except ImportError as error:
         raise InputError("--ray needs Ray, in the cluster's version. Install whyoff with its extra: [ray].") from error
-    try:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-    except Exception as error:  # a missing cluster, another version and a missing client each have their own type
-        raise InputError(f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())[:400]}") from error
-    try:
-        yield ray
-    finally:
-        ray.shutdown()
+    with contextlib.redirect_stdout(sys.stderr):  # Ray prints the cluster's warnings, which would spoil the result
+        try:
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except Exception as error:  # a missing cluster, another version and a missing client each have their own type
+            said = " ".join(str(error).rpartition("Error: ")[2].split())[:400]
+            raise InputError(f"Cannot join the Ray cluster at {address}: {said}") from error
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
