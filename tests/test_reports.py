@@ -17,6 +17,7 @@ from records import inert, loss, report
 from reports import EACH_FORMAT, SAVED, hostile, show
 
 from whyoff import cli
+from whyoff.findings.fleet import Answer, Failure, Fleet
 from whyoff.render import markdown, sarif
 from whyoff.render.documents.blocks import Card, Document, Fold, Heading, Line, Listing, Table
 from whyoff.saved import baselines
@@ -186,6 +187,15 @@ def test_sarif_marks_what_is_new_and_knows_a_result_whose_line_moved(valid_sarif
     ]
     assert moved["locations"][0]["physicalLocation"]["region"] == {"startLine": 99}
     assert moved["partialFingerprints"] == results(before)[0]["partialFingerprints"]
+
+
+def test_sarif_has_a_run_for_each_host_and_tells_of_one_that_failed(valid_sarif):
+    answers = Answer("a", 1, report(loss("prefix-cache"))), Answer("b", 2, failure=Failure("down", "no route"))
+    runs = valid_sarif(sarif.render(Fleet(drift=(), groups=(("a",),), hosts=answers), Maker("0.1.0", "check")))
+    assert [(len(each["results"]), each["invocations"][0]["executionSuccessful"]) for each in runs] == [
+        (1, True),
+        (0, False),
+    ]
 
 
 def edited(**fields):

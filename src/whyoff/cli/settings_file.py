@@ -83,7 +83,9 @@ def _value(key: str, given: Any, option: click.Parameter, path: Path, context: c
 
 def defaults(path: Path, name: str, commands: dict[str, click.Command], words: Sequence[str]) -> dict[str, Any]:
     """By parameter, what the file gives the command `name`. `words` are the options that were typed."""
-    content, options = _load(path), _options(commands[name])
+    if not (options := _options(commands[name])):
+        return {}
+    content = _load(path)
     tables = {
         each: _checked(content.pop(each), list(_options(commands[each])), f"[{each}] in {path}")
         for each in commands

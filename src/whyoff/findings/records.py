@@ -64,7 +64,7 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     logged: str | None = None
     """What the engine logs at this place, at the launch's log level."""
     facts: tuple[Fact, ...] = ()
-    because: tuple["Cause", ...] = ()
+    because: "tuple[Cause, ...]" = ()
 
 
 class Setting(Struct, frozen=True):

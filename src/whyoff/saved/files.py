@@ -105,6 +105,8 @@ def read(path: str, what: str, how_to_make: str) -> Saved:
         formats = f"its format is {schema}, and whyoff {own_version()} reads {SCHEMA}"
         raise InputError(f"{name} is from a newer whyoff: {formats}. Upgrade whyoff to read it.")
     try:
-        return Saved(name, msgspec.convert(content.get("made_by") if schema == SCHEMA else None, Maker), content)
+        return Saved(
+            name, msgspec.convert(content.get("made_by") if isinstance(content, dict) else None, Maker), content
+        )
     except msgspec.ValidationError as error:
         raise InputError(f"{name} is no {what} of whyoff. {how_to_make}") from error

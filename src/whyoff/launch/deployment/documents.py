@@ -48,6 +48,8 @@ def load(text: str, name: str) -> list[Any]:
         place = f" at line {mark.line + 1}" if mark else ""
         place += f", in what starts at line {context.line + 1}" if context and mark and context.line < mark.line else ""
         hint = " Render a template first: `helm template … | whyoff check --launch -`." if "{{" in text else ""
+        if mark and "".join(text.split("\n")[mark.line : mark.line + 1]).lstrip(" ").startswith("\t"):
+            hint = " YAML is indented with spaces, not tabs."
         raise InputError(
             f"{name} is not valid YAML{place}: {getattr(error, 'problem', 'bad characters')}.{hint}"
         ) from error
