@@ -46,7 +46,7 @@ def tuned(folder, engine, shape, *more):
 @pytest.mark.parametrize("dtype", ["fp16", "fp8_channel", "fp8_block", "int8_w8a8", "int8_w8a16", "int4_w4a16"])
 def test_each_type_is_tuned_rightly(tmp_path, engine, dtype):
     shape = f"E=32,N=256,hidden=1024,topk=4,dtype={dtype}"
-    result = tuned(tmp_path, engine, shape, "--batch-size", "512", "--budget", "12")
+    result = tuned(tmp_path, engine, shape, "--batch-size", "512", "--budget", "1")
     (timing,) = result["timings"]
     assert timing["error"] < 0.01 and timing["tuned_us"] <= timing["current_us"] and result["installed"]["loads"]
 

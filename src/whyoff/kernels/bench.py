@@ -27,6 +27,8 @@ _HAS = "import importlib.util, sys; print(*[each for each in sys.argv[1:] if imp
 _MOST_LAUNCHES = 16
 _OPERATIONS_PER_BYTE = 0.2
 """Teraflops per GB/s of a usual card. It only sizes the graphs."""
+_SLOWEST = 30
+"""A config that takes more than this many times the floor may be taken for hung."""
 
 
 def interpreter(python: str | None) -> str | None:
@@ -79,11 +81,10 @@ class Bench:
         plan = {"routings": ["uniform", "skewed"], "rounds": 5} if careful else {"routings": ["uniform"], "rounds": 2}
         # Cards differ by a percent or two, so the timings that are compared all come from one.
         card = self.card_of.setdefault(batch, len(self.card_of) % len(self.cards.devices))
-        return (
-            plan
-            | {"batch": batch, "candidates": candidates, "launches": launches, "check": careful, "card": card}
-            | changes
-        )
+        request: Message = {"batch": batch, "candidates": candidates, "launches": launches, "check": careful}
+        request |= plan | {"card": card} | changes
+        layers = len(candidates) * len(request["routings"]) * (request["rounds"] + 2) * request["launches"]
+        return request | {"allowance": layers * least * _SLOWEST / 1e6}
 
     def send(self, request: Message) -> int:
         self.probe.send(request | {"id": (number := next(self.numbers))})

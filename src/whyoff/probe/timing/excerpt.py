@@ -59,6 +59,8 @@ class _Names(dict[str, Any]):
         self.pending: dict[str, list[ast.stmt]] | None = None
         self.starred: list[str] = []
         self.failures: dict[str, Exception] = {}
+        self.begun: set[ast.stmt] = set()
+        """A statement runs once, however many names it binds."""
 
     def _statements(self, name: str) -> list[ast.stmt]:
         if self.pending is None:
@@ -78,6 +80,9 @@ class _Names(dict[str, Any]):
         if name in self.failures:
             raise self.failures[name]
         for statement in self._statements(name):
+            if statement in self.begun:
+                continue
+            self.begun.add(statement)
             for needed in set(_read_at_once(statement)):
                 with contextlib.suppress(Exception):  # if it is really needed, the statement fails below
                     self[needed]
@@ -85,7 +90,7 @@ class _Names(dict[str, Any]):
             try:
                 exec(compile(ast.Module([statement], []), self["__file__"], "exec", flags), self)
             except Exception as error:
-                self.failures[name] = error
+                self.failures |= dict.fromkeys(_bound_by(statement), error)
                 raise
         if name in self:
             return self[name]

@@ -11,8 +11,8 @@ from .workers import Worker
 
 Message = dict[str, Any]
 Key = str
-_STARTING, _TIMING, _FIRST_COMPILES, _COMPILING = 300, 30, 120, 10
-"""Seconds. After the first compilations, one may also take ten times their median, whichever is more."""
+_STARTING, _TIMING, _FIRST_COMPILES, _COMPILING = 300, 15, 120, 10
+"""Seconds. A timing also gets its request's `allowance`, and a compilation ten times the first ones' median."""
 
 
 class Stopped(Exception):
@@ -25,6 +25,9 @@ class _Job:
     keys: list[list[Key]]
     """For each candidate, the kernels that it launches."""
     sent: list[int]
+
+    def configs(self, index: int) -> set[str]:
+        return {repr((step["config"], step.get("sum"))) for step in self.request["candidates"][index]}
 
 
 class Pipeline:
@@ -39,6 +42,8 @@ class Pipeline:
         self.compilers, self.timers, self.name, self.reply = compilers, timers, name, reply
         self.faults: dict[Key, str | None] = {}
         """Each kernel that has been compiled, with what is wrong with it."""
+        self.fatal: dict[str, str] = {}
+        """The configs that took a timer down. They get no second chance, with either GEMM or at any batch size."""
         self.to_compile: deque[tuple[Key, Message]] = deque()
         self.waiting: dict[Key, list[_Job]] = {}
         self.to_time: list[deque[_Job]] = [deque() for _ in timers]
@@ -70,12 +75,13 @@ class Pipeline:
         missing = next((key for keys in job.keys for key in keys if key not in self.faults), None)
         (self.to_time[job.request["card"]] if missing is None else self.waiting[missing]).append(job)
 
-    def _fault(self, keys: list[Key]) -> str | None:
-        return next(filter(None, map(self.faults.get, keys)), None)
+    def _fault(self, job: _Job, index: int) -> str | None:
+        faults = [*map(self.faults.get, job.keys[index]), *map(self.fatal.get, job.configs(index))]
+        return next(filter(None, faults), None)
 
     def _answer(self, job: _Job, answer: Message, lost: str | None = None) -> None:
         timed = dict(zip(job.sent, answer.get("results", ()), strict=False))
-        results = [timed.get(index) or {"failed": self._fault(keys) or lost} for index, keys in enumerate(job.keys)]
+        results = [timed.get(index) or {"failed": self._fault(job, index) or lost} for index in range(len(job.keys))]
         self.reply(answer | {"id": job.request["id"], "results": results, "lost": lost is not None})
 
     def _compile(self, worker: Worker, patience: float) -> None:
@@ -92,18 +98,18 @@ class Pipeline:
             worker.give(*self.to_compile.popleft())
 
     def _time(self, worker: Worker, queue: deque[_Job]) -> None:
-        event, job, content = worker.poll(_TIMING if worker.is_ready else _STARTING)
+        event, job, content = worker.poll(_TIMING + worker.task.request["allowance"] if worker.task else _STARTING)
         if event == "lost" and job is None:
             raise Stopped(content)
         if event == "done":
             self._answer(job, content)
         elif event == "lost":
-            if len(suspects := {key for index in job.sent for key in job.keys[index]}) == 1:
-                self.faults[suspects.pop()] = content  # or it would do the same at every batch size
+            if len(suspects := {config for index in job.sent for config in job.configs(index)}) == 1:
+                self.fatal[suspects.pop()] = content
             self._answer(job, {}, content)
         while worker.is_idle and queue:
             job = queue.popleft()
-            job.sent = [index for index, keys in enumerate(job.keys) if not self._fault(keys)]
+            job.sent = [index for index in range(len(job.keys)) if not self._fault(job, index)]
             if job.sent:
                 worker.give(job, job.request | {"candidates": [job.request["candidates"][each] for each in job.sent]})
             else:
