@@ -23,7 +23,7 @@ from whyoff.kernels.tile import AXES, BATCHES, Tile
 from whyoff.probe.timing import engine as kernel
 from whyoff.probe.timing.layer import Layer
 
-LONGEST = 15
+LONGEST = 5
 """Seconds for one config."""
 
 
@@ -64,7 +64,7 @@ def main(choice, text, sample):
     time_config(engine, layer, Tile(16, 32, 32).config())  # what is paid only once
     signal.signal(signal.SIGALRM, cut_short)
     total = 0
-    for tile in random.Random(0).sample(space, sample):
+    for tile in random.Random(text).sample(space, sample):
         began = time.perf_counter()
         signal.setitimer(signal.ITIMER_REAL, LONGEST, 0.1)
         try:

@@ -57,7 +57,9 @@ class Bench:
         total *= 0.5 if "is fast and wrong" in faults else 1
         skewed = total * (3 if "is slow under skew" in faults else 1)
         result = {"uniform": total, "skewed": skewed, "error": 0.47 if "is fast and wrong" in faults else 0.002}
-        return result | {"repeats": 10, "differing": 10 * (steps[-1].get("sum") == "fused")}
+        fused = steps[-1].get("sum") == "fused"
+        result |= {"error": 0.7} if fused and "sum" in FAULTS else {}
+        return result | {"repeats": 10, "differing": 10 * fused}
 
     def timer(self, device):
         Path(device).touch()

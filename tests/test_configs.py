@@ -76,6 +76,16 @@ def test_a_step_over_two_scale_blocks_is_invalid_for_sglang_alone(tmp_path):
     assert (valid(BLOCK), valid(BLOCK.replace(" ", ""))) == ([True, False], [True, True])
 
 
+def test_a_down_entry_of_vllms_needs_a_tile_only_to_use_descriptors(tmp_path):
+    name = f"E=8,N=256,device_name=NVIDIA_H200{BLOCK.replace(' ', '')}_down.json"
+    path = written(tmp_path, name, {512: {"USE_TMA": False}, 1024: SMALL.config() | {"USE_TMA": True}})
+    assert whyoff("configs", path, "--gpu", "h200").returncode == 0
+    assert (
+        "lacks BLOCK_SIZE_N"
+        in whyoff("configs", written(tmp_path, name, {1: {"USE_TMA": True}}), "--gpu", "h200").stderr
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [

@@ -96,6 +96,12 @@ def test_a_winner_that_fails_under_skewed_routing_is_passed_over(layer, monkeypa
     assert Tile.of(result["configs"]["4096"]) != winner and not result["timings"][0]["kept"]
 
 
+def test_a_fused_sum_that_is_wrong_gets_a_warning_and_no_figure(layer, monkeypatch):
+    monkeypatch.setenv("FAKE_FAULTS", json.dumps({"is wrong": "sum"}))
+    status, result = answer("tune", *layer, "--batch-size", "1")
+    assert (status, result["sum_fusion"]) == (0, []) and "Leave FUSE_SUM_ALL_REDUCE off" in result["notes"][0]
+
+
 def test_after_kill_9_the_same_command_resumes(layer, empty_cache):
     command = [sys.executable, "-m", "whyoff", "tune", *layer, "--batch-size", "1,512"]
     with subprocess.Popen(command, env=os.environ | {"FAKE_PAUSE": "0.1"}, stderr=subprocess.DEVNULL) as process:
@@ -158,9 +164,10 @@ def test_only_the_statements_that_a_function_needs_are_run(tmp_path, monkeypatch
     (tmp_path / "big/__init__.py").write_text("import a_compiled_extension\n")
     (tmp_path / "big/sizes.py").write_text("raise SystemExit\nROWS = 4\nCOLUMNS = missing()\n")
     code = "from .sizes import COLUMNS, ROWS\nfrom absent import log\ndef area():\n    return ROWS * log\n"
+    code += "if True:\n    first, second = object(), object()\n    both = first, second\n"
     (tmp_path / "big/kernel.py").write_text(code)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     Excerpts(str(tmp_path), "big", {"log": 10}.get)
-    from big.kernel import area
+    from big.kernel import area, both, second
 
-    assert area() == 40
+    assert area() == 40 and both[1] is second

@@ -76,8 +76,9 @@ def _entry(path: Path, key: str, config: Any) -> Config:
         raise InputError(f"{place} must be an object with {', '.join(KEYS)}.")
     # vLLM's weight-only launcher picks both of the other block sizes if they are left out.
     optional: tuple[str, ...] = KEYS[1:3] if "a16" in path.name and not {*KEYS[1:3]} & {*config} else ()
-    if (named := Name.of(path.name)).is_down and named.engine == "vllm":  # it takes this one from the up file
-        optional = KEYS[:1]
+    # vLLM takes BLOCK_SIZE_M from the up file, and the whole tile unless the down entry turns USE_TMA on.
+    if (named := Name.of(path.name)).is_down and named.engine == "vllm":
+        optional = KEYS[:1] if config.get("USE_TMA") else KEYS
     for name in KEYS:
         if name not in config and name not in (*optional, *KEYS[4:]):
             raise InputError(f"{place} lacks {name}.")

@@ -20,6 +20,8 @@ Asking = Generator[Message, Message, list[Message]]
 _WRONG = 0.03
 """Rounding stays well below this relative error, and a misplaced scale is far above it."""
 _CLOSE, _FINALISTS = 1.03, 3
+_CROWD = 8
+"""More finalists than this stand on a plateau, where telling them apart gains little."""
 _FOR_SKEW = 1.015
 """How much may be given up under uniform routing for a larger gain under skewed routing."""
 _NOISE = 1.003
@@ -56,6 +58,7 @@ class Finals:
         self.timings: dict[int, Timing] = {}
         self.fusions: dict[int, SumFusion] = {}
         self.failures: dict[Tile, str] = {}
+        self.fusion_fault: str | None = None
 
     def _time(self, batch: int, candidates: list[Steps], **changes: object) -> Asking:
         """If one of them takes the process down, each runs alone to show which, and the others run again."""
@@ -81,10 +84,9 @@ class Finals:
         candidates = [
             [{"gemm": gemm, "config": each} for gemm in part] for (part, _), each in zip(tiles, configs, strict=True)
         ]
+        results = yield from self._time(batch, candidates, **{"rounds": 3} if len(candidates) > _CROWD else {})
         by_part: dict[Part, list[Message]] = {part: [] for part, _ in tiles}
-        for (part, tile), config, result in zip(
-            tiles, configs, (yield from self._time(batch, candidates)), strict=True
-        ):
+        for (part, tile), config, result in zip(tiles, configs, results, strict=True):
             if "failed" in result:
                 self.failures[tile] = result["failed"]
             else:
@@ -153,3 +155,5 @@ class Finals:
         if "failed" not in apart | fused:
             times = round(apart["uniform"], 2), round(fused["uniform"], 2)
             self.fusions[batch] = SumFusion(batch, *times, fused["repeats"], apart["differing"], fused["differing"])
+        elif "failed" not in apart:
+            self.fusion_fault = f"Leave FUSE_SUM_ALL_REDUCE off for this layer: at batch {batch}, {fused['failed']}."

@@ -159,7 +159,7 @@ def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: fl
             if not finals.failures:
                 break
             measured.disqualify(search, finals.failures)
-        notes += ["The time budget ended the search early."] * (not whole)
+        notes += filter(None, [finals.fusion_fault, "The time budget ended the search early." * (not whole)])
         failures = [Failure(tile.config(), why) for tile, why in measured.failures.items()]
         record.finish()
     if not finals.entries:
@@ -189,7 +189,7 @@ def _tune(bench: Bench, wishes: Wishes, options: Options, python: str, began: fl
         configs={batch: up for batch, (up, _) in tuned.items()},
         down_configs={batch: down for batch, (_, down) in tuned.items()} if target.separate_down else msgspec.UNSET,
         timings=finals.with_floors(),
-        sum_fusion=tuple(each for _, each in sorted(finals.fusions.items())),
+        sum_fusion=() if finals.fusion_fault else tuple(each for _, each in sorted(finals.fusions.items())),
         failures=tuple(failures),
         memory=Memory(bench.peak_memory, facts["weights"], facts["activations"]),
         installed=installed,

@@ -77,6 +77,11 @@ class Layer:
         size = (batch, self.shape["topk"], self.sizes[gemm][0])
         return self.output[: size[0] * size[1] * size[2]].view(size)
 
+    def summed(self, step: Message, batch: int) -> Any:
+        """A fused sum gets room for every expert's row, since a kernel may zero those of other ranks all the same."""
+        total = self.total[:batch]
+        return self.output[: total.numel()].view_as(total) if step["sum"] == "fused" else total
+
     def _routed(self, batch: int, block: int, routings: Routings | None) -> list[tuple[Any, ...]]:
         unsorted = self.engine.skips_sorting(batch)
         if routings is None:
@@ -102,7 +107,7 @@ class Layer:
             "A_scale": scales if scales is None else scales[:rows],
             "B": weights.as_subclass(Blank) if routings is None else weights,
             "B_scale": weight_scales,
-            "C": self.total[:batch] if step.get("sum") == "fused" else self.result(gemm, batch),
+            "C": self.summed(step, batch) if step.get("sum") == "fused" else self.result(gemm, batch),
             "topk_weights": self.gates[:batch],
         }
         names = ("topk_ids", "sorted_token_ids", "expert_ids", "num_tokens_post_padded")

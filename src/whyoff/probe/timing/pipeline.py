@@ -46,7 +46,7 @@ class Pipeline:
         """The configs that took a timer down. They get no second chance, with either GEMM or at any batch size."""
         self.to_compile: deque[tuple[Key, Message]] = deque()
         self.waiting: dict[Key, list[_Job]] = {}
-        self.to_time: list[deque[_Job]] = [deque() for _ in timers]
+        self.to_time: list[list[_Job]] = [[] for _ in timers]
         self.compile_seconds: list[float] = []
 
     def submit(self, request: Message) -> None:
@@ -69,7 +69,7 @@ class Pipeline:
             del self.waiting[key]
         self.to_compile.clear()
         self.waiting = {key: [] for key in self.waiting}
-        self.to_time = [deque() for _ in self.timers]
+        self.to_time = [[] for _ in self.timers]
 
     def _advance(self, job: _Job) -> None:
         missing = next((key for keys in job.keys for key in keys if key not in self.faults), None)
@@ -97,7 +97,7 @@ class Pipeline:
         if worker.is_idle and self.to_compile:
             worker.give(*self.to_compile.popleft())
 
-    def _time(self, worker: Worker, queue: deque[_Job]) -> None:
+    def _time(self, worker: Worker, queue: list[_Job]) -> None:
         event, job, content = worker.poll(_TIMING + worker.task.request["allowance"] if worker.task else _STARTING)
         if event == "lost" and job is None:
             raise Stopped(content)
@@ -108,7 +108,8 @@ class Pipeline:
                 self.fatal[suspects.pop()] = content
             self._answer(job, {}, content)
         while worker.is_idle and queue:
-            job = queue.popleft()
+            # The oldest first, so that one batch size can move on and feed the compilers while the others are timed.
+            queue.remove(job := min(queue, key=lambda each: each.request["id"]))
             job.sent = [index for index in range(len(job.keys)) if not self._fault(job, index)]
             if job.sent:
                 worker.give(job, job.request | {"candidates": [job.request["candidates"][each] for each in job.sent]})

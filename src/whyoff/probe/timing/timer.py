@@ -12,7 +12,7 @@ import triton
 from .engine import Engine, Message
 from .layer import Layer
 
-_REPEATS = 10
+_REPEATS, _SUMMED_ROWS = 10, 256
 
 
 def _event() -> Any:
@@ -46,6 +46,15 @@ def _microseconds(graphs: list[Any], rounds: int) -> list[float]:
     return [statistics.median_low(each) for each in spans]
 
 
+def _changes(launch: Callable[..., object], total: Any) -> int:
+    """How many repeats of one input gave other bits than the run that left `total`."""
+    first, differing = total.clone(), 0
+    for _ in range(_REPEATS):
+        launch(1)
+        differing += not torch.equal(first, total)
+    return differing
+
+
 class Timer:
     def __init__(self, engine: Engine, largest_batch: int) -> None:
         torch.cuda.set_stream(torch.cuda.Stream())  # graphs cannot be captured on the default one
@@ -70,7 +79,7 @@ class Timer:
             operands["C"].zero_()
         kernel = self.engine.multiply(step, operands)
         if step.get("sum") == "apart":
-            torch.sum(operands["C"], 1, out=self.layer.total[:batch])
+            torch.sum(operands["C"], 1, out=self.layer.summed(step, batch))
         return kernel
 
     def _each_routing(self, steps: list[Message], batch: int, routings: Any) -> Callable[[], list[Any]]:
@@ -95,15 +104,6 @@ class Timer:
         written = result.amax(1).isfinite() | (routings.ids[0].flatten() < 0)
         return float((result[rows].float() - exact).norm() / exact.norm()) if written.all() else 1.0
 
-    def _changes(self, launch: Callable[..., object], batch: int) -> int:
-        """How many repeats of one input gave other bits than the first run."""
-        launch(1)
-        first, differing = self.layer.total[:batch].clone(), 0
-        for _ in range(_REPEATS):
-            launch(1)
-            differing += not torch.equal(first, self.layer.total[:batch])
-        return differing
-
     def time(self, request: Message) -> Message:
         batch, count, candidates = request["batch"], request["launches"], request["candidates"]
         routings = {kind: self.layer.routings(batch, kind, count) for kind in request["routings"]}
@@ -112,6 +112,7 @@ class Timer:
             self._each_routing(steps, batch, each) for steps in candidates for each in routings.values()
         ]
         results: list[Message] = []
+        sums: list[Any] = []
         reference = functools.cache(lambda gemm: self.layer.reference(gemm, first.ids[0]))
         for steps, launch in zip(candidates, launches[:: len(routings)], strict=True):
             kernel = launch(1)[0]  # a kernel cannot be loaded while a graph is captured
@@ -119,8 +120,11 @@ class Timer:
             if request["check"]:
                 checked = [step for step in steps if not self.engine.uses_descriptors(step)]
                 results[-1]["error"] = max((self._error(step, batch, first, reference) for step in checked), default=0)
-            if steps[-1].get("sum"):
-                results[-1] |= {"repeats": _REPEATS, "differing": self._changes(launch, batch)}
+            if steps[-1].get("sum"):  # each way to sum is held against the first
+                total = self.layer.summed(steps[-1], batch)
+                sums.append(total[:_SUMMED_ROWS].float())
+                error = float((sums[-1] - sums[0]).norm() / sums[0].norm().clamp(min=1e-20))
+                results[-1] |= {"error": error, "repeats": _REPEATS, "differing": _changes(launch, total)}
         times = iter(_microseconds(list(map(_graph, launches)), request["rounds"]))
         for result in results:
             result |= {kind: next(times) / count for kind in routings}
