@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from conftest import CASES, whyoff
 from loopback import free_port, left_on, nvidia_smi, processes_of, script, started, until
+from packages import package
+from test_patch import HELPERS, LAYER, PLACE
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -105,6 +107,21 @@ def test_drift_comes_first_and_like_answers_are_shown_once(ssh):
         f"3 hosts · 1 difference\n\nDRIFT  power limit\n         700 W  {a}, {c}\n         500 W  {b}\n"
     )
     assert (done.returncode, done.stdout.lower().count("saturated")) == (1, 1)
+
+
+def test_a_hosts_source_is_read_and_patched_there(ssh):
+    name, own = ssh.host()
+    nvidia_smi(own / "bin", ["NVIDIA L40S, 8.9, 46068"])
+    layer = package(own / "home", {"helpers.py": HELPERS, "layer.py": LAYER}) / "layer.py"
+    before = layer.read_text()
+    for words in (["gates", "--all"], ["trace", "is_sm90"], ["patch", PLACE]):
+        here = whyoff(*words, "--engine", "engine", "--gpu", "l40s", cwd=own / "home")
+        there = whyoff(*words, "--engine", "engine", "--on", name)
+        assert (there.returncode, there.stdout, "layer.py:" in here.stdout) == (here.returncode, here.stdout, True)
+    whyoff("patch", PLACE, "--engine", "engine", "--gpu", "sm120", "--on", f"{name},{ssh.host()[0]}", "--apply")
+    assert "if (_is_sm90 or _is_sm120) and" in layer.read_text()
+    whyoff("patch", PLACE, "--engine", "engine", "--on", name, "--revert")
+    assert layer.read_text() == before
 
 
 def test_a_log_is_read_on_the_host_and_does_not_travel(ssh, tmp_path):

@@ -146,6 +146,33 @@ def test_another_release_is_rehearsed_here_with_the_hosts_files_and_cards(ssh, s
     assert "There is no model at /no/such." in missing.stderr
 
 
+@pytest.mark.engine
+def test_a_launch_file_is_the_hosts_with_its_volumes_and_image(ssh, serving):
+    name, own = ssh.host(TP="4")
+    shutil.copy(serving[1] / "bin/nvidia-smi", own / "bin")
+    shutil.copytree(model("qwen3-30b-a3b"), own / "home/weights/qwen3-30b-a3b")
+    (own / "home/model.sh").write_text("MODEL=/models/qwen3-30b-a3b\n")
+    (own / "home/serve.sh").write_text(
+        ". ./model.sh\ndocker run -v $HOME/weights:/models lmsysorg/sglang:v0.5.10 "
+        "sglang serve --model-path $MODEL --tp $TP $EXTRA_ARGS\n"
+    )
+    report, _ = check("--on", name, "--launch", "serve.sh")
+    assert report["launch"]["command"] == "sglang serve --model-path weights/qwen3-30b-a3b --tp 4"
+    assert (report["launch"]["status"], report["subject"]["version"]) == ("accepted", "0.5.10")
+    assert report["assumptions"][0]["text"] == "$EXTRA_ARGS is not set, and is taken as empty."
+    assert f"{name}: Cannot read README.md" in whyoff("check", "--on", name, "--launch", "README.md").stderr
+
+
+@pytest.mark.engine
+def test_compare_and_configs_take_the_running_servers_launch(ssh, serving):
+    compared = json.loads(
+        whyoff("compare", "--on", serving[0], "--gpu", "h100", "--gpu", "l40s", "--format=json").stdout
+    )
+    assert [each["features"]["attention-backend"]["runs"] for each in compared["columns"]] == ["fa3", "flashinfer"]
+    (asked, *_) = json.loads(whyoff("configs", "--on", serving[0], "--format", "json").stdout)["kernel_configs"]
+    assert (asked["found"], asked["searched"][0].startswith("tuned files/")) == (False, True)
+
+
 @contextlib.contextmanager
 def endpoint(pages, key=None):
     class Handler(http.server.BaseHTTPRequestHandler):

@@ -65,6 +65,14 @@ def resolve(context: click.Context) -> None:
 
     is_local = not is_elsewhere()
     given = dict(each.partition("=")[::2] for each in own["launch_set"])
+    if not is_local and own["launch"] != "-":
+        from whyoff.hosts.launch_files import LaunchFile
+
+        if context.params.get("shape") or context.params.get("model"):
+            raise click.UsageError("--launch FILE names the model, so give no other option that does.", context)
+        named = LaunchFile(own["launch"], context.meta["launch"], own["launch_pick"], given, own["launch_model"])
+        context.meta["launch"], context.meta["places"]["launch_file"] = [], named
+        return
     found = file.read(own["launch"], context.meta["launch"], own["launch_pick"], given, own["launch_model"], is_local)
     context.meta["launch"], context.meta["launch-notes"] = found.words, found.notes
     if found.image is not None and is_local and not typed & {"engine", "python"}:

@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from whyoff.cli.output import DEBUG, FORMAT, progress_display, show
+from whyoff.cli.output import DEBUG, FORMAT
+from whyoff.cli.places import PLACES, answered, chosen_places, shown
 from whyoff.cli.reading import CUDA, ENGINE_HELP, PYTHON, chosen_gpus
 from whyoff.cli.rehearsing import LaunchCommand
 
@@ -31,6 +32,7 @@ def print_diff(result: object, output: str) -> None:
 @click.option("--rehearse/--no-rehearse", default=True, help="Rehearse LAUNCH, or a small MoE model, before and after.")
 @click.option("--apply", is_flag=True, help="Write the change into the engine's files.")
 @click.option("--revert", is_flag=True, help="Restore the bytes from before the last --apply that changed FILE.")
+@PLACES
 @FORMAT
 @DEBUG
 def patch(
@@ -56,32 +58,27 @@ def patch(
 
     FILE:LINE is a place that `whyoff check` or `whyoff gates` printed.
     """
-    from whyoff.engines import sources
     from whyoff.findings import status
+    from whyoff.hosts import patching
+    from whyoff.hosts.visit import Visit
     from whyoff.rehearsal.scene import Options
     from whyoff.render import text_patch
-    from whyoff.source import gates, patching
+    from whyoff.source import gates
 
     if apply and revert:
         raise click.UsageError("Give --apply or --revert, not both.")
-    context, version = click.get_current_context(), gates.checked_cuda(cuda)
-    with progress_display(plain=debug) as progress:
-        source = sources.find(engine, python, progress)
-        if revert:
-            result = patching.revert(source, place)
-        else:
-            card = chosen_gpus((gpu,) if gpu else ())[0]
-            options = Options(
-                engine=None if python else engine,
-                python=python,
-                gpu=gpu,
-                cuda=cuda,
-                vs="none",
-                debug=debug,
-                progress=progress,
-            )
-            launch = context.meta["launch"] if rehearse else None
-            result = patching.patch(source, place, card, version, options, launch, force=force, only=only, apply=apply)
-    show(result, output, text_patch.render)
+    if output == "text" and chosen_places().are_several() and not (apply or revert):
+        raise click.UsageError("A diff is for one host. Read it there, then give all hosts with --apply.")
+    launch, version = click.get_current_context().meta["launch"], gates.checked_cuda(cuda)
+    options = Options(engine=engine, python=python, gpu=gpu, cuda=cuda, vs="none", debug=debug)
+
+    def work(visit: Visit) -> object:
+        card = None if revert else chosen_gpus((gpu,) if gpu else (), visit=visit)[0]
+        return patching.patch(
+            patching.Request(place, card, version, rehearse, force, only, apply), visit, launch, options
+        )
+
+    result = answered(work, status.patch_status)
+    exit_status = shown(result, status.patch_status, output, text_patch.render)
     print_diff(result, output)
-    context.exit(status.patch_status(result))
+    click.get_current_context().exit(exit_status)

@@ -61,6 +61,31 @@ def refuse_standard_input(*files: str | None) -> None:
         raise click.UsageError("`-` is this machine's standard input, but with --on a file is the host's.")
 
 
+def answered(work: Callable[["Visit"], Any], status: Callable[[Any], int]) -> object:
+    """Does the work where the options say."""
+    from whyoff.hosts import fleet
+
+    where = chosen_places()
+    with progress_display(plain=where.debug) as progress, fleet.hosts_of(where) as hosts:
+        if where.are_several():
+            return fleet.on_each(hosts, work, status, progress)
+        return fleet.on_one(hosts, work, progress)
+
+
+def shown(result: object, status: Callable[[Any], int], output: str, as_text: Callable[..., str], *details: Any) -> int:
+    """Prints as `show` does, and gives the exit status. `status` and `as_text` are for one host's result."""
+    from whyoff.findings.fleet import Fleet
+    from whyoff.findings.status import fleet_status
+    from whyoff.render import text_fleet
+
+    if isinstance(result, Fleet):
+        everything = click.get_current_context().params.get("everything", False)
+        show(result, output, text_fleet.render, everything, as_text, *details)
+        return fleet_status(result)
+    show(result, output, as_text, *details)
+    return status(result)
+
+
 def conclude(
     work: Callable[["Visit"], Any],
     status: Callable[[Any], int],
@@ -68,29 +93,4 @@ def conclude(
     as_text: Callable[..., str],
     *details: Any,
 ) -> NoReturn:
-    """Do the work where the options say, print its result and exit. The last three are as for `show`."""
-    from whyoff.hosts import fleet
-
-    where = chosen_places()
-    with progress_display(plain=where.debug) as progress, fleet.hosts_of(where) as hosts:
-        if where.are_several():
-            result = fleet.on_each(hosts, work, status, progress)
-        else:
-            result = fleet.on_one(hosts, work, progress)
-    end_with(result, status, output, as_text, *details)
-
-
-def end_with(
-    result: object, status: Callable[[Any], int], output: str, as_text: Callable[..., str], *details: Any
-) -> NoReturn:
-    """`status` and `as_text` are for one host's result."""
-    from whyoff.findings.fleet import Fleet
-    from whyoff.findings.status import fleet_status
-    from whyoff.render import text_fleet
-
-    context = click.get_current_context()
-    if isinstance(result, Fleet):
-        show(result, output, text_fleet.render, context.params.get("everything", False), as_text, *details)
-        context.exit(fleet_status(result))
-    show(result, output, as_text, *details)
-    context.exit(status(result))
+    click.get_current_context().exit(shown(answered(work, status), status, output, as_text, *details))

@@ -8,7 +8,7 @@ import click
 
 from whyoff.cli.kernel_options import OUT, launch_options
 from whyoff.cli.output import progress_display
-from whyoff.cli.places import chosen_places, end_with
+from whyoff.cli.places import chosen_places, shown
 from whyoff.cli.rehearsing import LaunchCommand
 
 if TYPE_CHECKING:
@@ -127,4 +127,4 @@ def tune(replay: tuple[str, ...], output: str, **chosen: Any) -> None:
             result = tuning_jobs.on_each(hosts, jobs, options, progress)
         else:
             result = fleet.on_one(hosts, lambda visit: tuning_jobs.make(visit, jobs[0], options).result, progress)
-    end_with(result, kernel_status, output, text_tuning.tuning)
+    context.exit(shown(result, kernel_status, output, text_tuning.tuning))

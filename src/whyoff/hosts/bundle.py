@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import tarfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from packaging.version import Version
@@ -17,7 +18,7 @@ from whyoff.hosts.greeting import Interpreter
 
 _PURE = ("whyoff", "packaging", "pynvml", "tomli", "yaml")
 """Each runs without its compiled part, if it has one."""
-_OLDEST_MSGSPEC = Version("0.19")
+_OLDEST = {"msgspec": Version("0.19"), "tree_sitter": Version("0.25"), "tree_sitter_bash": Version("0.25")}
 _packing = threading.Lock()
 
 
@@ -27,10 +28,10 @@ def _place(module: str) -> Path:
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
 
 
-def _msgspec_for(python: Interpreter) -> Path:
-    """It is compiled, so another Python or processor needs another wheel."""
+def _compiled_for(python: Interpreter, module: str) -> Path:
+    """Another Python or processor needs another wheel."""
     if python.extension_suffix == sysconfig.get_config_var("EXT_SUFFIX"):
-        return _place("msgspec")
+        return _place(module)
     from whyoff.engines.installer import Installer
 
     processor = {"arm64": "aarch64"}.get(python.processor, python.processor)
@@ -40,35 +41,47 @@ def _msgspec_for(python: Interpreter) -> Path:
     try:
         folder = cache.built(
             "libraries",
-            f"msgspec-{cache.digest(options)}",
-            lambda target: Installer().install([f"msgspec>={_OLDEST_MSGSPEC}"], sys.executable, target, *options),
+            f"{module}-{cache.digest(options)}",
+            lambda target: Installer().install([f"{module}>={_OLDEST[module]}"], sys.executable, target, *options),
         )
     except InputError as error:
+        way = " The engine's own interpreter has it; name that with --python." * (module == "msgspec")
         raise HostError(
-            "no-python",
-            f"its Python {python.version} needs a wheel of msgspec, which cannot be fetched. The engine's own "
-            f"interpreter has it; name that with --python. {error}",
+            "no-python", f"its Python {python.version} needs a wheel of {module}, which cannot be fetched.{way} {error}"
         ) from error
-    return folder / "msgspec"
+    return folder / module
 
 
 @functools.cache
-def _packed(python: Interpreter) -> bytes:
-    places = [_place(module) for module in _PURE]
-    compiled = [] if Version(python.msgspec) >= _OLDEST_MSGSPEC else [_msgspec_for(python)]
+def _archive(python: Interpreter, pure: tuple[str, ...], compiled: tuple[str, ...]) -> bytes:
+    places = [_place(module) for module in pure]
     bytecode = f".cpython-{python.version.replace('.', '')}.pyc"  # it saves the host most of its start-up
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
-        for place in (*places, *compiled):
+        for place in (*places, *(_compiled_for(python, module) for module in compiled)):
             for file in sorted(place.rglob("*")) if place.is_dir() else [place]:
                 name = file.relative_to(place.parent)
                 useless = file.suffix in (".so", ".pyi") and place in places
                 useless |= file.suffix == ".pyc" and not file.name.endswith(bytecode)
                 if file.is_file() and not useless and name.parts[:2] != ("whyoff", "cli"):
                     archive.add(file, str(name))
-    return b"%012d" % packed.tell() + packed.getvalue()
+    return packed.getvalue()
 
 
 def packed(python: Interpreter) -> bytes:
+    """What every task needs, with its size in front."""
     with _packing:
-        return _packed(python)
+        archive = _archive(python, _PURE, ("msgspec",) * (Version(python.msgspec) < _OLDEST["msgspec"]))
+    return b"%012d" % len(archive) + archive
+
+
+def _unpack(archive: bytes) -> None:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(_place("whyoff").parent)
+    importlib.invalidate_caches()
+
+
+def adding(python: Interpreter, compiled: tuple[str, ...]) -> Callable[[], None]:
+    """A task that gives a host the libraries which few tasks need."""
+    with _packing:
+        return functools.partial(_unpack, _archive(python, (), compiled))

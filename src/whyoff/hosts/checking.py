@@ -69,7 +69,7 @@ def check(
     power: str | None = None,
     server: str | None = None,
 ) -> Report:
-    cards = None
+    cards, (words, options) = None, visit.launch(words, options)
     if power is not None:
         from whyoff.power.analysis import from_file
 
@@ -90,6 +90,7 @@ def check(
 
 
 def why(name: str, visit: Visit, words: Sequence[str], options: Options) -> Explanation:
+    words, options = visit.launch(words, options)
     if not words:
         visit.take_launch()
     return visit.rehearse(Explanation, partial(analyses.why, name), words, options)
@@ -111,6 +112,11 @@ def compare(
     options: Options,
 ) -> Comparison:
     """Installed engines are rehearsed on the host and releases here, so one call has one kind."""
+    if engines or pythons:
+        words = words or visit.filed()
+    else:
+        words, options = visit.launch(words, options)
+        engines, options = [*filter(None, [options.engine])], dataclasses.replace(options, engine=None)
     if not words:
         visit.take_launch()
     if not engines:

@@ -13,6 +13,7 @@ from whyoff.findings.fleet import Answer, Failure, Fleet
 from whyoff.findings.status import BAD_INPUT, UNDECIDED
 from whyoff.hosts import drift, targets
 from whyoff.hosts.facts import Facts
+from whyoff.hosts.launch_files import LaunchFile
 from whyoff.hosts.machines import Command, Machine, Pipe, Remote
 from whyoff.hosts.targets import Target
 from whyoff.hosts.visit import Visit
@@ -35,6 +36,7 @@ class Places:
     connect_timeout: float = 20
     python: str | None = None
     debug: bool = False
+    launch_file: LaunchFile | None = None
 
     def are_several(self) -> bool:
         """Also for a list or a cluster that happens to hold one host, so that a script gets one kind of result."""
@@ -48,7 +50,9 @@ def name_of(target: Target | None) -> str:
 def _visit(places: Places, target: Target | None, open_pipe: OpenPipe, progress: Callable[[str], None]) -> Visit:
     if target is None:
         return Visit(Machine(Target("", ()), open_pipe, places.connect_timeout), places.pid, progress)
-    return Visit(Remote(target, open_pipe, places.connect_timeout, places.python), places.pid, progress)
+    return Visit(
+        Remote(target, open_pipe, places.connect_timeout, places.python), places.pid, progress, places.launch_file
+    )
 
 
 @dataclasses.dataclass(frozen=True)

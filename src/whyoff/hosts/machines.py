@@ -118,7 +118,7 @@ class Remote(Machine):
         super().__init__(target, open_pipe, patience)
         self.python, self.pipe = python, open_pipe(target)
         self.link = Link(self.pipe.reading, self.pipe.writing, patience)
-        self.is_greeted = False
+        self.interpreter: greeting.Interpreter | None = None
         self.lost: HostError | None = None
 
     def interrupt(self) -> None:
@@ -126,7 +126,7 @@ class Remote(Machine):
 
     def close(self) -> None:
         self.link.close()
-        self.pipe.end(_TIME_TO_END if self.is_greeted and not self.lost else 0.5)
+        self.pipe.end(_TIME_TO_END if self.interpreter and not self.lost else 0.5)
 
     def _receive(self) -> tuple[Message, IO[bytes]]:
         try:
@@ -162,10 +162,19 @@ class Remote(Machine):
             self.lost = error
             raise
 
+    def _greeted(self) -> greeting.Interpreter:
+        if self.interpreter is None:
+            found = greeting.greet(self.link, self.python, self.pipe.complaints)
+            self.link.send_bare(bundle.packed(found))
+            self.interpreter, self.link.beats = found, True
+        return self.interpreter
+
+    def supply(self, *compiled: str) -> None:
+        self.call(int, os.getpid)  # a host that cannot be greeted is then known to be lost
+        self.call(type(None), bundle.adding(self._greeted(), compiled))
+
     def _answer(self, task: Callable[[], object], limit: float | None) -> IO[bytes]:
-        if not self.is_greeted:
-            self.link.send_bare(bundle.packed(greeting.greet(self.link, self.python, self.pipe.complaints)))
-            self.is_greeted = self.link.beats = True
+        self._greeted()
         pickler = _Task(pickled := io.BytesIO())
         pickler.dump(task)
         self.link.send({"task": True}, pickled)

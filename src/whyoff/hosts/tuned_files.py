@@ -23,6 +23,9 @@ def _inventory(paths: Sequence[str], dtype: str | None, words: list[str], option
 
 
 def configs(paths: Sequence[str], dtype: str | None, visit: Visit, words: Sequence[str], options: Options) -> Inventory:
+    words, options = visit.launch(words, options)
+    if not (words or paths or visit.find_server()):
+        raise InputError("No server is running. Give tuned files, or a launch after `--`.")
     if not words and (not paths or visit.pid is not None):
         visit.take_launch()
     elif not words:
@@ -64,6 +67,7 @@ def _borrowed_here(out: str | None, visit: Visit, words: Sequence[str], options:
 def borrow(
     donor: str | None, out: str | None, measure: bool, visit: Visit, words: Sequence[str], options: Options
 ) -> Borrowing:
+    words, options = visit.launch(words, options)
     if not words:
         visit.take_launch()
     if not (visit.machine.is_remote and for_rehearsal(options, options.python).engine):

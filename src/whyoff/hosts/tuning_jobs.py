@@ -47,24 +47,25 @@ def _tuned_here(wishes: Wishes, words: list[str], options: Options) -> Tuning:
     return tuning.tune(dataclasses.replace(wishes, launch=words), options)
 
 
-def _ready(visit: Visit, job: Job) -> None:
-    if not (job.wishes.launch or job.wishes.model or job.wishes.shape or job.sweep):
+def _launch(visit: Visit, job: Job) -> Sequence[str]:
+    """Empty for that of the running server, and where the layer is named in another way."""
+    words = job.wishes.launch or visit.filed()
+    if not (words or job.wishes.model or job.wishes.shape or job.sweep):
         if not visit.find_server():
             raise InputError("No server is running, so name the layer in one way: `-- LAUNCH`, --model or --shape.")
         visit.take_launch()
+    return words
 
 
 def _need(visit: Visit, job: Job, options: Options) -> Need:
     if job.sweep:
         name = next((each.name for each in visit.cards().cards), "")
         return Need(name, name or "card", True)
-    _ready(visit, job)
-    return visit.ask(Need, partial(parcels.need, job.wishes), job.wishes.launch, options, None)
+    return visit.ask(Need, partial(parcels.need, job.wishes), _launch(visit, job), options, None)
 
 
 def make(visit: Visit, job: Job, options: Options, device: str | None = None) -> Made:
-    _ready(visit, job)
-    words = job.wishes.launch
+    words = _launch(visit, job)
     if job.sweep:
         return visit.ask(Made, partial(_replayed, job), words, options, None)
     if not visit.machine.is_remote:
@@ -138,9 +139,10 @@ class _Round:
         if target == order.maker:
             return result
         with self.turns[target], closing(self.hosts.visit(target, lambda _: None)) as visit:
-            _ready(visit, order.job)
             task = partial(parcels.receive, order.job.wishes, made.entries)
-            return replace(result, installed=visit.ask(Installation, task, order.job.wishes.launch, self.options, None))
+            return replace(
+                result, installed=visit.ask(Installation, task, _launch(visit, order.job), self.options, None)
+            )
 
     def deliver(self, target: Target | None, order: _Order) -> Answer:
         try:

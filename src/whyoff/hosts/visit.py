@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -15,12 +15,16 @@ from whyoff.errors import HostError, InputError, NotInstalled
 from whyoff.findings.records import Assumption
 from whyoff.hardware import installed_cards
 from whyoff.hardware.installed_cards import Cards
-from whyoff.hosts import beside, facts, likeness, servers, trees
+from whyoff.hosts import beside, facts, launch_files, likeness, servers, trees
 from whyoff.hosts.beside import Analysis
+from whyoff.hosts.launch_files import LaunchFile
 from whyoff.hosts.machines import Machine, Remote
 from whyoff.hosts.servers import Server
 from whyoff.launch import command
 from whyoff.rehearsal.scene import Options
+
+if TYPE_CHECKING:
+    from whyoff.launch.deployment.file import Deployment
 
 Result = TypeVar("Result")
 ONE_AT_A_TIME = threading.Lock()
@@ -31,18 +35,21 @@ def _source(name: str | None, choice: str | None, _: list[str], options: Options
     return sources.find(choice, options.python, options.progress, name)
 
 
-def noted(result: Result, text: str) -> Result:
+def noted(result: Result, text: str, topic: str = "server") -> Result:
     record: Any = result
     if hasattr(record, "assumptions"):
-        record = replace(record, assumptions=(Assumption("server", text), *record.assumptions))
+        record = replace(record, assumptions=(Assumption(topic, text), *record.assumptions))
     elif hasattr(record, "notes"):
         record = replace(record, notes=(text, *record.notes))
     return record  # type: ignore[no-any-return]
 
 
 class Visit:
-    def __init__(self, machine: Machine, pid: int | None, progress: Callable[[str], None]) -> None:
-        self.machine, self.pid = machine, pid
+    def __init__(
+        self, machine: Machine, pid: int | None, progress: Callable[[str], None], launch_file: LaunchFile | None = None
+    ) -> None:
+        self.machine, self.pid, self.launch_file = machine, pid, launch_file
+        self.deployment: Deployment | None = None
         self.progress: Callable[[str], None] = lambda step: progress(step)  # a lambda stays here when a task travels
         self.machines = [machine]
         self.server: Server | None = None
@@ -54,6 +61,17 @@ class Visit:
     def close(self) -> None:
         for machine in reversed(self.machines):
             machine.close()
+
+    def filed(self) -> list[str]:
+        """The launch in the host's `--launch` file, if one is named."""
+        if self.launch_file and isinstance(self.machine, Remote) and not self.deployment:
+            self.deployment = launch_files.read(self.machine, self.launch_file)
+        return self.deployment.words if self.deployment else []
+
+    def launch(self, words: Sequence[str], options: Options) -> tuple[Sequence[str], Options]:
+        """As they were typed, or else as that file has them."""
+        words, options = words or self.filed(), dataclasses.replace(options, progress=self.progress)
+        return words, launch_files.with_its_image(self.deployment, options) if self.deployment else options
 
     def find_server(self, port: int | None = None) -> Server | None:
         """From here on, the visit goes on beside it."""
@@ -121,6 +139,8 @@ class Visit:
         return trees.runnable(self.machine, command.parse(words).engine, choice, self.progress)
 
     def with_origin(self, result: Result) -> Result:
+        for note in reversed(self.deployment.notes) if self.deployment else ():
+            result = noted(result, note, "launch-file")
         if self.server is None:
             return result
         inside = " in its container" if self.machines[1:] else ""

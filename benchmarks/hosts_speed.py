@@ -1,0 +1,70 @@
+"""Times a warm check over SSH beside a local one, and sixteen slow hosts beside one.
+
+    python benchmarks/hosts_speed.py
+
+Needs Linux and OpenSSH. Every host is this machine, behind the tests' server on loopback, so all share its cores.
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from whyoff.engines.locate import locate
+
+TESTS = Path(__file__).resolve().parent.parent / "tests"
+sys.path.insert(0, str(TESTS))
+import loopback  # noqa: E402
+
+ROUNDS, HOSTS, DELAY = 5, 16, 2
+
+
+def measure(words: list[str]) -> tuple[float, float, float]:
+    """Seconds, then the CPU seconds and the peak megabytes of the controller with its ssh clients."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "whyoff", *words]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in (0, 1) or b"FAILED" in printed:
+        sys.exit(f"{' '.join(command)} ended with status {process.returncode}:\n{printed.decode()}")
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def table(commands: dict[str, list[str]]) -> None:
+    for words in commands.values():
+        measure(words)
+    rounds = [[measure(words) for words in commands.values()] for _ in range(ROUNDS)]
+    for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
+        seconds, cpu, peak = zip(*runs, strict=True)
+        print(f"| {name} | {statistics.median(seconds):.2f} | {statistics.median(cpu):.2f} | {max(peak):.0f} |")
+    print(f"Load: {os.getloadavg()[0]:.1f}", flush=True)
+
+
+def main() -> None:
+    engine = locate("sglang", "0.5.10", None, print)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        ssh = stack.enter_context(loopback.Loopback(folder).running())
+        quick, *slow = [ssh.host() for _ in range(1 + HOSTS)]
+        loopback.nvidia_smi(quick[1] / "bin", [loopback.H100] * 4)
+        for _, own in slow:
+            loopback.script(own / "bin/sh", f'sleep {DELAY}; exec /bin/sh "$@"')
+            loopback.nvidia_smi(own / "bin", [loopback.H100] * 4)
+        os.environ["PATH"] = f"{quick[1] / 'bin'}:{ssh.path}"
+        python = loopback.engine_environment(folder / "env", engine)
+        launch = ["--", "sglang", "serve", "--model-path", str(TESTS / "cases/models/qwen3-30b-a3b"), "--tp", "4"]
+        installed, release = ["check", "--python", str(python)], ["check", "--engine", "sglang==0.5.10"]
+        one, every = ["--on", slow[0][0]], ["--on", ",".join(name for name, _ in slow)]
+        print("| Run | Seconds | Controller's CPU, s | Controller's peak, MB |\n|---|---|---|---|")
+        table({"Check, local": installed + launch, "Check, over SSH": [*installed, "--on", quick[0], *launch]})
+        table({"1 slow host": release + one + launch, f"{HOSTS} slow hosts": release + every + launch})
+
+
+if __name__ == "__main__":
+    main()
