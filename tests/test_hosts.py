@@ -117,7 +117,7 @@ def test_a_hosts_source_is_read_and_patched_there(ssh):
     for words in (["gates", "--all"], ["trace", "is_sm90"], ["patch", PLACE]):
         here = whyoff(*words, "--engine", "engine", "--gpu", "l40s", cwd=own / "home")
         there = whyoff(*words, "--engine", "engine", "--on", name)
-        assert (there.returncode, there.stdout, "layer.py:" in here.stdout) == (here.returncode, here.stdout, True)
+        assert (there.returncode, there.stdout, "is_sm90" in here.stdout) == (here.returncode, here.stdout, True)
     whyoff("patch", PLACE, "--engine", "engine", "--gpu", "sm120", "--on", f"{name},{ssh.host()[0]}", "--apply")
     assert "if (_is_sm90 or _is_sm120) and" in layer.read_text()
     whyoff("patch", PLACE, "--engine", "engine", "--on", name, "--revert")
