@@ -25,6 +25,7 @@ def refused(*words, **options):
         (["--gpu", "h100", "--", "vllm", "serve", "-tp", "2"], "names no model"),
         (["--gpu", "h100", "--", "sglang", "serve"], "names no model"),
         (["--gpu", "h100", "--", *LLAMA, "—tp", "2"], "typographic dash"),
+        (["--gpu", "h100", "--", *LLAMA[:3], "m\udcff"], "Word 4 of the launch holds bytes that are not UTF-8"),
         (["--gpu", "h100", "--", *LLAMA[:3], "/no/such/model"], "There is no model at /no/such/model"),
         (["--gpu", "h100", "--", *LLAMA, "--config", "/no/such.yaml"], "Cannot read /no/such.yaml"),
         (["--gpu", "h100", "--engine", "vllm==0.16.0", "--", *LLAMA], "the launch runs sglang"),

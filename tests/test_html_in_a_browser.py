@@ -83,6 +83,11 @@ def test_the_power_timeline_shows_each_load_in_turn(visit):
     assert list(dict.fromkeys(verdicts)) == ["idle", "waiting", "underfed", "memory-bound", "saturated"]
 
 
+def test_power_is_a_share_only_of_a_known_limit(visit):
+    assert "power, of 700 W" in visit(SAVED["power"]).text_content("figure")
+    assert visit(SAVED["power-hosts"]).locator("figcaption").last.text_content() == "GPU 0, in watts"
+
+
 def test_two_thousand_conditions_are_small_and_filter(visit, tmp_path):
     content = json.loads(SAVED["gates"].read_text())
     content["gates"] = [each | {"file": f"e/f{number}.py"} for number in range(400) for each in content["gates"]]

@@ -105,7 +105,7 @@ def test_each_format_tells_the_result(name, words, output):
 
 
 @pytest.mark.parametrize("output", ["text", "json", "markdown", "html", "sarif"])
-def test_a_saved_report_prints_as_the_command_did(output, tmp_path):
+def test_a_saved_report_prints_as_the_command_did(output, tmp_path, empty_cache):
     words = ["logs", next((CASES / "logs").glob("11_*.log")), "--no-fetch", "--format"]
     (tmp_path / "saved.json").write_text(whyoff(*words, "json").stdout, encoding="utf-16")  # as PowerShell's `>` does
     assert whyoff("show", tmp_path / "saved.json", "--format", output).stdout == whyoff(*words, output).stdout

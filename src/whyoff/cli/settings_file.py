@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from whyoff import bounded
 from whyoff.errors import InputError
 from whyoff.render.page import printable
 
 NAME = "whyoff.toml"
-_LARGEST = 1 << 20
 _OF_LAUNCH = ("launch-pick", "launch-set", "launch-model")
 _DEPLOYMENT = ("engine", "python", "gpu", "gpus", "interconnect", "cuda", "launch", *_OF_LAUNCH)
 _KEYS = (*_DEPLOYMENT, "vs", "timeout", "baseline", "try-upgrade", "format", "all", "out", "budget")
@@ -35,13 +35,7 @@ def _load(path: Path) -> dict[str, Any]:
     import tomli
 
     try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise InputError(f"{path} is larger than {_LARGEST >> 20} MB, so it is no settings file.")
-        return tomli.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        return tomli.loads(bounded.read(path, 1, "settings file").decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:

@@ -37,6 +37,8 @@ class Timeline(Struct, frozen=True):
     utilization: tuple[float | None, ...]
     memory_utilization: tuple[float | None, ...]
     verdicts: tuple[Verdict, ...]
+    full_watts: float | None = None
+    """The power limit, or else the card's rating, if either is known."""
 
 
 class CardVerdict(Struct, frozen=True):

@@ -119,6 +119,8 @@ def _program(words: Sequence[str]) -> tuple[str, str, int]:
 def parse(command: str | Sequence[str]) -> Launch:
     """Read a command given as its words, or as one string that a shell would split."""
     words = _words(command)
+    if strange := next((word for word in words if re.search(r"[\ud800-\udfff]", word)), None):
+        raise InputError(f"Word {words.index(strange) + 1} of the launch holds bytes that are not UTF-8.")
     variables, rest = _split(words[1:] if words[:1] == ["env"] else words)
     if not rest:
         raise InputError(f"Give the launch command after `--`, as in: {EXAMPLE}")

@@ -4,22 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from whyoff import bounded
 from whyoff.errors import InputError
 from whyoff.launch.command import Launch
 from whyoff.probe.secrets import HIDDEN, is_secret_name, mask_text
 
-_LARGEST = 16 << 20
-
 
 def read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > _LARGEST:
-        raise InputError(f"{path} is larger than {_LARGEST >> 20} MB, so it is no config file.")
-    return content
+    return bounded.read(path, 16, "config file")
 
 
 def masked(name: str, value: Any) -> Any:

@@ -34,7 +34,7 @@ def _typical(samples: Sequence[Reading]) -> Reading:
     return Reading(**medians, throttle_reasons=tuple(name for name, n in reasons.items() if 2 * n >= len(samples)))
 
 
-def _timeline(samples: Sequence[Reading], grounds: Sequence[Ground]) -> Timeline:
+def _timeline(samples: Sequence[Reading], grounds: Sequence[Ground], full_watts: float | None) -> Timeline:
     count = min(len(samples), _STRETCHES)
     stretches = [slice(len(samples) * each // count, len(samples) * (each + 1) // count) for each in range(count)]
 
@@ -43,7 +43,7 @@ def _timeline(samples: Sequence[Reading], grounds: Sequence[Ground]) -> Timeline
         return tuple(round(fmean(each), 1) if each else None for each in given)
 
     most_common = tuple(mode(each.verdict for each in grounds[at]) for at in stretches)
-    return Timeline(means("watts"), means("utilization"), means("memory_utilization"), most_common)
+    return Timeline(means("watts"), means("utilization"), means("memory_utilization"), most_common, full_watts)
 
 
 def _limit_note(typical: Reading, card: Gpu | None, baseline: Baseline) -> list[str]:
@@ -84,7 +84,7 @@ def _card(trace: Trace, named: Gpu | None, peers_mhz: float | None) -> CardVerdi
         trace.count,
         shares,
         notes=tuple(notes),
-        timeline=_timeline(trace.samples, grounds),
+        timeline=_timeline(trace.samples, grounds, typical.limit_watts or baseline.rated_watts),
     )
 
 

@@ -1,7 +1,6 @@
 """Reads the JSON files that whyoff writes for keeping: reports and baselines. Each says what made it."""
 
 import json
-import sys
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -10,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
+from whyoff import bounded
 from whyoff.errors import InputError
 from whyoff.findings.fleet import Fleet
 
 SCHEMA = 1
 BASELINE = "check --update-baseline"
 """The command by which a baseline is known."""
-_LARGEST = 64 << 20
 Record = TypeVar("Record")
 
 
@@ -88,13 +87,7 @@ class Saved:
 
 def read(path: str, what: str, how_to_make: str) -> Saved:
     name = "standard input" if path == "-" else path
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            raw = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}. {how_to_make}") from error
-    if len(raw) > _LARGEST:
-        raise InputError(f"{name} is larger than {_LARGEST >> 20} MB, so it is no {what}.")
+    raw = bounded.read(path, 64, what, how_to_make)
     try:
         content = json.loads(raw)
     except (ValueError, RecursionError) as error:

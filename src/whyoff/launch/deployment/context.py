@@ -4,11 +4,11 @@ import codecs
 import os
 import posixpath
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from whyoff import bounded
 from whyoff.errors import InputError
 from whyoff.launch.deployment.gaps import MARKER, OPENS, spelt
 from whyoff.probe.secrets import is_secret_name
@@ -19,13 +19,7 @@ _SETTING = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"
 
 
 def text_of(path: str) -> str:
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            content = file.read(LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > LARGEST:
-        raise InputError(f"{path} is larger than {LARGEST >> 20} MB, so it is no launch file.")
+    content = bounded.read(path, LARGEST >> 20, "launch file")
     try:
         text = codecs.decode(content, "utf-8-sig")
     except UnicodeDecodeError as error:

@@ -18,17 +18,22 @@ def of_power(report: PowerReport) -> Iterator[Chart]:
     for card in report.gpus:
         if not (line := card.timeline) or len(line.verdicts) < 2:
             continue
-        limit, count = card.typical.limit_watts, len(line.verdicts)
-        whole = limit or max(each or 0 for each in line.watts) or 1
-        name = f"power, of {'the limit' if limit else 'its peak'} of {whole:.0f} W"
+        full, count = line.full_watts, len(line.verdicts)
+        samples = [1 + each * (card.samples - 1) / (count - 1) for each in range(count)]
+        band = [(each, _BANDS.get(each, "grey")) for each in line.verdicts]
         series = _drawn(
-            Series(name, "text", [each and 100 * each / whole for each in line.watts]),
+            Series(
+                f"power, of {full or 0:.0f} W",
+                "text",
+                [each and 100 * each / full for each in line.watts] if full else [],
+            ),
             Series("utilisation", "cyan", line.utilization, is_dashed=True),
             Series("memory utilisation", "purple", line.memory_utilization),
         )
-        samples = [1 + each * (card.samples - 1) / (count - 1) for each in range(count)]
-        band = [(each, _BANDS.get(each, "grey")) for each in line.verdicts]
         yield Chart(f"GPU {card.index} over the trace, in percent", "sample", samples, series, band=band)
+        if not full:
+            watts = [Series("power; the limit is not known", "text", line.watts)]
+            yield Chart(f"GPU {card.index}, in watts", "sample", samples, watts, band=band)
 
 
 def of_timings(result: Tuning | Borrowing) -> Iterator[Chart]:

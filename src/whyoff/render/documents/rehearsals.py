@@ -105,9 +105,12 @@ def check(report: Report, everything: bool) -> Document:
     blocks, guard = document.blocks, report.baseline
     if guard:
         blocks += written(lambda page: text_baseline.section(page, report, guard))
-    if evidence := written(partial(text_check.evidence, report=report)):
-        blocks += [*([Heading("On the real server")] if report.power or not report.log else []), *evidence]
-    blocks += charts.of_power(report.power) if report.power else []
+    if report.power:
+        cards = written(partial(text_check.evidence, report=replace(report, log=None, disagreements=())))
+        blocks += [Heading("On the cards"), *cards, *charts.of_power(report.power)]
+    if report.disagreements and not report.log:
+        blocks.append(Heading("The running server"))
+    blocks += written(partial(text_check.evidence, report=replace(report, power=None)))
     if accepted or report.findings:
         blocks.append(Heading("Findings"))
     for each in text_check.in_order(report):

@@ -27,6 +27,10 @@ def _card(name: str, otherwise: str = "") -> str:
     return next((gpu.aliases[0] for gpu in catalogue.gpus() if name in (gpu.name, gpu.label)), otherwise or name)
 
 
+def _release(name: str | None, version: str) -> str:
+    return f"{name}=={version}" if version[:1].isdigit() else "CHECKOUT"
+
+
 def _each(option: str, values: Iterable[str]) -> list[str]:
     return [word for value in dict.fromkeys(values) for word in (option, value)]
 
@@ -35,7 +39,7 @@ def _of_subjects(subjects: list[Subject]) -> list[str]:
     links, cudas = {each.interconnect for each in subjects}, {each.packages.get("CUDA", "") for each in subjects}
     cards = {each.gpus for each in subjects if (gpu := catalogue.by_name(each.gpu)) and each.gpus > gpu.per_host}
     return [
-        *_each("--engine", (f"{each.engine}=={each.version}" for each in subjects)),
+        *_each("--engine", (_release(each.engine, each.version) for each in subjects)),
         *_each("--gpu", (_card(each.gpu, each.architecture) for each in subjects)),
         *_each("--gpus", [str(max(cards))] if cards else []),
         *_each("--interconnect", links if len(links) == 1 and subjects[0].gpus > 1 else []),
@@ -46,7 +50,7 @@ def _of_subjects(subjects: list[Subject]) -> list[str]:
 def _of_source(result: GateMap | Trace) -> list[str]:
     packages = [result.earlier, result.package] if isinstance(result, GateMap) else [result.package]
     words = [
-        *_each("--engine", (f"{each.name}=={each.version}" for each in packages if each)),
+        *_each("--engine", (_release(each.name, each.version) for each in packages if each)),
         *_each("--gpu", (_card(each.label) for each in result.gpus if not each.is_reference)),
         *_each("--cuda", [result.cuda]),
     ]
@@ -90,7 +94,7 @@ def _arguments(result: Any) -> str:
         is_replay = isinstance(result, Tuning) and result.replayed
         shape = _shape(result.shape) if result.shape and isinstance(result, Tuning) else None
         words = _each(
-            "--engine", [f"{result.engine}=={result.version}"] if result.version else filter(None, [result.engine])
+            "--engine", [_release(result.engine, result.version)] if result.version else filter(None, [result.engine])
         )
         words += _each("--gpu", [_card(result.gpu)] if result.gpu else []) + ["--replay", "SWEEP"] * is_replay
         return shlex.join(words + (["--shape", shape] if shape else [] if is_replay else ["--", "LAUNCH"]))
@@ -99,7 +103,7 @@ def _arguments(result: Any) -> str:
         words = [
             place,
             "--engine",
-            f"{result.package.name}=={result.package.version}",
+            _release(result.package.name, result.package.version),
             "--gpu",
             _card(result.gpu or "GPU"),
         ]
