@@ -5,6 +5,7 @@
 Needs Linux and OpenSSH. Every host is this machine, behind the tests' server on loopback, so all share its cores.
 """
 
+import compileall
 import contextlib
 import os
 import statistics
@@ -14,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import whyoff
 from whyoff.engines.locate import locate
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
@@ -23,9 +25,15 @@ import loopback  # noqa: E402
 ROUNDS, HOSTS, DELAY = 5, 16, 2
 
 
-def measure(words: list[str]) -> tuple[float, float, float]:
-    """Seconds, then the CPU seconds and the peak megabytes of the controller with its ssh clients."""
-    started = time.perf_counter()
+def cpu_of_children(pid: int) -> float:
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15])) / os.sysconf(
+        "SC_CLK_TCK"
+    )
+
+
+def measure(words: list[str], sshd: int) -> tuple[float, float, float, float]:
+    """Seconds, CPU seconds of the hosts, and CPU seconds and peak megabytes of the controller with its ssh clients."""
+    before, started = cpu_of_children(sshd), time.perf_counter()
     command = [sys.executable, "-m", "whyoff", *words]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     printed = process.stdout.read()
@@ -33,20 +41,23 @@ def measure(words: list[str]) -> tuple[float, float, float]:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1) or b"FAILED" in printed:
         sys.exit(f"{' '.join(command)} ended with status {process.returncode}:\n{printed.decode()}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    seconds = time.perf_counter() - started
+    loopback.until(lambda: not Path(f"/proc/{sshd}/task/{sshd}/children").read_text())
+    return seconds, cpu_of_children(sshd) - before, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
-def table(commands: dict[str, list[str]]) -> None:
+def table(commands: dict[str, list[str]], sshd: int) -> None:
     for words in commands.values():
-        measure(words)
-    rounds = [[measure(words) for words in commands.values()] for _ in range(ROUNDS)]
+        measure(words, sshd)
+    rounds = [[measure(words, sshd) for words in commands.values()] for _ in range(ROUNDS)]
     for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
-        seconds, cpu, peak = zip(*runs, strict=True)
-        print(f"| {name} | {statistics.median(seconds):.2f} | {statistics.median(cpu):.2f} | {max(peak):.0f} |")
+        *times, peak = zip(*runs, strict=True)
+        print(f"| {name}", *(f"{statistics.median(each):.1f}" for each in times), f"{max(peak):.0f} |", sep=" | ")
     print(f"Load: {os.getloadavg()[0]:.1f}", flush=True)
 
 
 def main() -> None:
+    compileall.compile_dir(Path(whyoff.__file__).parent, quiet=1)  # as an installer does
     engine = locate("sglang", "0.5.10", None, print)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -61,9 +72,9 @@ def main() -> None:
         launch = ["--", "sglang", "serve", "--model-path", str(TESTS / "cases/models/qwen3-30b-a3b"), "--tp", "4"]
         installed, release = ["check", "--python", str(python)], ["check", "--engine", "sglang==0.5.10"]
         one, every = ["--on", slow[0][0]], ["--on", ",".join(name for name, _ in slow)]
-        print("| Run | Seconds | Controller's CPU, s | Controller's peak, MB |\n|---|---|---|---|")
-        table({"Check, local": installed + launch, "Check, over SSH": [*installed, "--on", quick[0], *launch]})
-        table({"1 slow host": release + one + launch, f"{HOSTS} slow hosts": release + every + launch})
+        print("| Run | Seconds | Hosts' CPU, s | Controller's CPU, s | Controller's peak, MB |\n|---|---|---|---|---|")
+        table({"Check, local": installed + launch, "Check, over SSH": [*installed, "--on", quick[0], *launch]}, ssh.pid)
+        table({"1 slow host": release + one + launch, f"{HOSTS} slow hosts": release + every + launch}, ssh.pid)
 
 
 if __name__ == "__main__":

@@ -171,6 +171,7 @@ class Loopback:
             try:
                 until(lambda: process.poll() is not None or (log.exists() and "listening" in log.read_text()))
                 assert process.poll() is None, log.read_text()
+                self.pid = process.pid
                 yield self
             finally:
                 process.terminate()

@@ -36,10 +36,11 @@ class Link:
     def _write(self) -> None:
         with contextlib.suppress(OSError), open(self.writing, "wb") as pipe:
             while True:
+                beat = b"\n" * self.beats  # read first, so that it cannot overtake what was queued before beats began
                 try:
                     parcel = self.outbox.get(timeout=min(2, self.patience / 4))
                 except queue.Empty:
-                    parcel = b"\n" * self.beats, io.BytesIO()
+                    parcel = beat, io.BytesIO()
                 if parcel is None:
                     return
                 pipe.write(parcel[0])
