@@ -1,6 +1,6 @@
 """Times whole checks beside the time that one process needs to `ast.parse` the engine's files.
 
-    python benchmarks/check_speed.py [RELEASE]
+    python benchmarks/check_speed.py [sglang==0.5.10 | vllm==0.35.0]
 
 Needs Linux, for the memory figures.
 """
@@ -16,12 +16,20 @@ from whyoff.engines.locate import locate
 
 MODELS = Path(__file__).parent.parent / "tests/cases/models"
 ROUNDS = 3
-LAUNCHES = [
-    ("h100", "qwen3.5-27b", ""),
-    ("rtx-pro-6000", "qwen3.5-122b-a10b-fp8", "--tp 4"),
-    ("rtx-pro-6000", "glm-5-nvfp4", "--tp 8 --moe-runner-backend flashinfer_cutlass"),
-    ("b200", "deepseek-v3-fp8", "--tp 8 --speculative-algorithm EAGLE"),
-]
+LAUNCHES = {
+    "sglang": [
+        ("h100", "qwen3.5-27b", ""),
+        ("rtx-pro-6000", "qwen3.5-122b-a10b-fp8", "--tp 4"),
+        ("rtx-pro-6000", "glm-5-nvfp4", "--tp 8 --moe-runner-backend flashinfer_cutlass"),
+        ("b200", "deepseek-v3-fp8", "--tp 8 --speculative-algorithm EAGLE"),
+    ],
+    "vllm": [
+        ("h100", "vllm-llama-3.1-8b", "-tp 2"),
+        ("rtx-pro-6000", "vllm-qwen3-30b-a3b-fp8", "-tp 4"),
+        ("b200", "vllm-deepseek-v3", "-tp 8"),
+    ],
+}
+SERVE = {"sglang": ["sglang", "serve", "--model-path"], "vllm": ["vllm", "serve"]}
 PARSE = "import ast, pathlib, sys\nfor file in pathlib.Path(sys.argv[1]).rglob('*.py'): ast.parse(file.read_bytes())"
 
 
@@ -46,14 +54,15 @@ def measure(command: list[str]) -> tuple[float, int]:
 
 
 def main(release: str) -> None:
-    engine = locate("sglang", release, None, print)
+    name = release.partition("=")[0]
+    engine = locate(name, release, None, print)
     print("| Launch | Parse, s | New check, s | Ratio | Largest process, MB | Repeat, s |\n|---|---|---|---|---|---|")
-    for gpu, model, flags in LAUNCHES:
+    for gpu, model, flags in LAUNCHES[name]:
         check = [sys.executable, "-m", "whyoff", "check", "--engine", release, "--gpu", gpu]
-        launch = ["--", "sglang", "serve", "--model-path", str(MODELS / model), *flags.split()]
+        launch = ["--", *SERVE[name], str(MODELS / model), *flags.split()]
         measure([*check, "--no-cache", *launch])  # the first run of a release compiles its modules
         commands = (
-            [engine.python, "-c", PARSE, f"{engine.root}/sglang"],
+            [engine.python, "-c", PARSE, f"{engine.root}/{name}"],
             [*check, "--no-cache", *launch],
             check + launch,
         )
@@ -67,4 +76,4 @@ def main(release: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else "0.5.10")
+    main(sys.argv[1] if sys.argv[1:] else "sglang==0.5.10")
