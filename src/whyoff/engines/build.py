@@ -1,5 +1,6 @@
 """Builds a cached environment from an engine's own metadata: a shared torch and a thin layer per version."""
 
+import contextlib
 import re
 import shutil
 import sys
@@ -46,7 +47,7 @@ def build(
     present = dict.fromkeys([*indirect, *packages.in_the_image()], "0") | {
         name: pin_of(requirement) for name, requirement in needs.items()
     }
-    present |= installer.resolve(ordinary, python, f"--python-platform={SERVING_PLATFORM}")
+    present |= _as_released(f"{engine}=={distribution.version}", ordinary, python, installer)
     real = sorted(
         f"{name}=={pin}" for name, pin in present.items() if name != "torch" and not packages.is_stood_in(name)
     )
@@ -67,6 +68,18 @@ def build(
     )
     paths = [str(layer), str(torch)]
     return Environment(engine, distribution.version, str(distribution.root), python, paths, present, stand_ins, sources)
+
+
+def _as_released(release: str, requirements: list[str], python: str, installer: Installer) -> dict[str, str]:
+    """The versions in the release's own image, as far as the index can date them, and otherwise the newest."""
+    platform = f"--python-platform={SERVING_PLATFORM}"
+    pinned = {each.partition("==")[0] for each in requirements if "==" in each}
+    with contextlib.suppress(InstallerError):
+        loose = [name for name in packages.as_of_the_release() if name not in pinned]
+        if loose and (time := installer.published(release, python, platform, "--no-build")):
+            limits = [f"--exclude-newer-package={name}={time}" for name in loose]
+            return installer.resolve(requirements, python, platform, *limits)
+    return installer.resolve(requirements, python, platform)
 
 
 def _imported_by(package: Path) -> set[str]:

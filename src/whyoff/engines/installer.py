@@ -106,6 +106,12 @@ class Installer:
         pins = self._run([*words, *dict.fromkeys([*self.options, *options])], "\n".join(requirements), **once)
         return dict(re.findall(r"^([\w.-]+)==([^\s;]+)", pins, re.MULTILINE))
 
+    def published(self, requirement: str, python: str, *options: str) -> str | None:
+        """When a release was uploaded, if the index tells."""
+        words = ["pip", "compile", "-", "--no-deps", "--format=pylock.toml", f"--python={python}"]
+        lock = self._run([*words, *dict.fromkeys([*self.options, *options])], requirement)
+        return max(re.findall(r"upload-time = ([\w:.-]+)", lock), default=None)
+
     def install(self, requirements: Sequence[str], python: str, target: Path, *options: str) -> None:
         words = ["pip", "install", f"--python={python}", f"--target={target}"]
         self._run([*words, *dict.fromkeys([*self.options, *options]), "--", *requirements])

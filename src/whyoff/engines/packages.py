@@ -37,8 +37,13 @@ def is_read_as_source(package: str) -> bool:
 
 
 def in_the_image() -> list[str]:
-    """GPU-only packages that the engines' images add without a pin."""
+    """GPU-only packages that the engines' images have without a pin of the engine's."""
     return list(_table()["in_the_image"])
+
+
+def as_of_the_release() -> list[str]:
+    """Packages that an engine leaves unbounded, though a later version reads a config otherwise or breaks a model."""
+    return list(_table()["as_of_the_release"])
 
 
 def modules_of(package: str) -> list[str]:
