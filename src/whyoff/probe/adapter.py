@@ -1,5 +1,6 @@
 """One rehearsal, stage by stage, for any engine. A stage that fails keeps what the earlier ones found."""
 
+import logging
 import os
 import random
 import re
@@ -78,6 +79,7 @@ class EngineAdapter(ABC):
         if job["publish"]:
             switches.publish(os.path.join(self.scratch, job["publish"]), chosen)
         result["launch"] = self.outcome(failure, began, statements)
+        result["warnings"] = [plain(each.message[:600]) for each in statements.logs if each.level >= logging.WARNING]
         if goes_on:
             result |= self.read(statements, job)
         if job["explain"]:

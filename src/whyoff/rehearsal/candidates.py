@@ -111,7 +111,9 @@ class Candidates:
     def _may_add(self, edit: Edit) -> bool:
         """No kernel runs in a rehearsal, so it cannot show that a backend of our choosing exists for the card."""
         setting = self.base.options[edit.add[0]].setting if edit.add[0] in self.base.options else ""
-        return setting not in self.backends and not re.search(r"(^|\.)disable|enforce_eager$", setting)
+        return setting not in self.backends and not re.search(
+            r"(^|\.)disable|(enforce_eager|trust_remote_code)$", setting
+        )
 
     def for_feature(self, feature: str) -> list[Edit]:
         """First undo what turned it off by name. Then add, before taking away something that the user asked for."""
@@ -123,10 +125,11 @@ class Candidates:
         undo = sum((edit for flag in self.typed(asked_off) for edit in self.dropping(flag)), Edit())
         found = [edit for cause in blockers for edit in self._in_tree(cause)]
         found += self.named_in(" ".join(f"{each.logged} {each.comment}" for each in self.base.leads(feature)))
-        found += [edit for name in own for edit in self._values(name, None)]
-        additions = [each for each in dict.fromkeys(found) if each.add and self._may_add(each)]
+        by_name = [edit for name in own for edit in self._values(name, None)]
+        additions = [each for each in dict.fromkeys(found + by_name) if each.add and self._may_add(each)]
+        additions = additions[:_ADDITIONS] + [each for each in additions[_ADDITIONS:] if each in by_name][:2]
         removals = [each for each in dict.fromkeys(found) if not each.add]
-        edits = [undo, *(undo + each for each in additions[:_ADDITIONS]), *removals[:_REMOVALS], sum(removals, Edit())]
+        edits = [undo, *(undo + each for each in additions), *removals[:_REMOVALS], sum(removals, Edit())]
         edits += [sum(removals, Edit()) + each for each in additions[:1]]
         return [each for each in dict.fromkeys(edits) if each != Edit()]
 

@@ -24,6 +24,8 @@ class Fixes:
     def __init__(self, stage: Stage, launch: Launch, host: dict[str, Any], base: Rehearsal) -> None:
         self.stage, self.launch, self.host, self.base = stage, launch, host, base
         self.candidates = Candidates(launch, base)
+        self.trials: dict[str | None, Rehearsal] = {}
+        """By a fix's command, the rehearsal that bore it out."""
 
     def _submit(self, edit: Edit, **wishes: Any) -> Job:
         return self.stage.submit(edit.applied_to(self.launch), self.host, **wishes)
@@ -39,6 +41,7 @@ class Fixes:
             # An edit that needs other cards describes another deployment.
             if trial.launch.status == "accepted" and self.base.cards in (0, trial.cards) and works(trial):
                 command = str(edit.applied_to(self.launch))
+                self.trials[command] = trial
                 return Fix(
                     "set", edit.add, edit.remove, True, also_changes=self._changes(edit, trial, about), command=command
                 )
@@ -69,7 +72,9 @@ class Fixes:
         facts = [fact for cause in self.base.features[feature].causes for fact in _tested(cause)]
         settings = {fact.name: fact.value for fact in facts if fact.kind == "setting"}
         resolved = all(self.base.values.get(name) == value for name, value in settings.items())
-        return settings if resolved and not any(fact.kind in ("flag", "variable") for fact in facts) else {}
+        if not settings or not resolved or any(fact.kind in ("flag", "variable") for fact in facts):
+            return {}
+        return settings | {name: self.base.values[name] for name in self.base.switches.get(feature, [])}
 
     def get_ahead(self, features: Sequence[str]) -> None:
         """Start the likeliest trial of each feature, so that they run side by side."""

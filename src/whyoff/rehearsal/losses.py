@@ -7,20 +7,17 @@ from collections.abc import Collection, Iterable
 from msgspec import convert
 from msgspec.structs import replace
 
-from whyoff.findings.causes import announcement, grounds, reasons
-from whyoff.findings.records import FEATURES, Cause, Finding, Fix, is_off
+from whyoff.findings.causes import announcement, grounds
+from whyoff.findings.records import Cause, Finding, Fix, is_off
 from whyoff.hardware.catalogue import Gpu
 from whyoff.kernels.crashes import tile_findings
-from whyoff.launch.command import flag_of, groups
+from whyoff.rehearsal.cautions import caution
 from whyoff.rehearsal.fixes import Fixes
 from whyoff.rehearsal.inert import inert_flags
 from whyoff.rehearsal.result import Rehearsal
 
 _TUNED = {"moe-config": "MoE kernels", "dense-config": "dense GEMM kernels"}
 _TUNE = "run `whyoff tune -- LAUNCH` on the card, or `whyoff borrow` without it"
-_HARM = re.compile(
-    r"regress|slower|slows|no (gain|benefit|speed)|corrupt|incorrect|wrong|accuracy|crash|hang\b", re.IGNORECASE
-)
 
 
 def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) -> Finding:
@@ -32,23 +29,6 @@ def _crash(fixes: Fixes, summary: str, message: str, causes: tuple[Cause, ...]) 
     advice = "change the launch as the engine's words say" if "--" in message else "no flag was found that avoids it"
     advice = f"this release has {', '.join(near)}" if near else advice
     return Finding(None, "crash", summary, causes, fix or Fix("leave", advice=advice), notes=(message,))
-
-
-def _caution(fixes: Fixes, feature: str, fix: Fix) -> str | None:
-    """Why a verified fix may still be a bad trade. On is not always better."""
-    gained = [feature, *(each.name for each in fix.also_changes if each.name in FEATURES and each.before == "off")]
-    own = [name for each in gained for name in fixes.base.switches[each]]
-    harmless = fixes.candidates.typed(own + fixes.candidates.backends)
-    given_up = [
-        flag for flag in map(flag_of, groups(fix.remove)) if flag and flag not in harmless and flag not in fix.add
-    ]
-    if given_up:
-        return f"it gives up what {' and '.join(given_up)} asked for"
-    places = [each for cause in fixes.base.leads(feature) for each in (cause, *reasons(cause))]
-    sentences = [
-        part for each in places for part in re.split(r"(?<=[.!?]) ", f"{each.logged or ''}. {each.comment or ''}")
-    ]
-    return next((f'the authors say "{each.strip(". ")}"' for each in sentences if _HARM.search(each)), None)
 
 
 def _why_leave(fixes: Fixes, feature: str) -> str:
@@ -83,7 +63,7 @@ def _loss(fixes: Fixes, feature: str) -> Finding:
     else:
         summary, notes, found = is_off(feature), base.notes(feature), fixes.turning_on(feature)
         fix = (
-            replace(found, caution=_caution(fixes, feature, found))
+            replace(found, caution=caution(fixes, feature, found))
             if found
             else Fix("leave", advice=_why_leave(fixes, feature))
         )

@@ -52,6 +52,8 @@ class Rehearsal(msgspec.Struct, frozen=True):
     kernel_configs: tuple[KernelConfig, ...] = ()
     crash: Crash | None = None
     stumbles: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What the engine logs at that level or above."""
     traits: tuple[str, ...] = ()
     built: dict[str, Any] = {}
     later: dict[str, tuple[Cause, ...]] = {}
