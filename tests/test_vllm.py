@@ -1,6 +1,7 @@
 """Whole checks of `vllm serve` on real wheels."""
 
 import functools
+import json
 
 import click
 import pytest
@@ -67,3 +68,24 @@ def test_the_token_budget_of_an_a100_is_traced_to_its_name():
     assert setting.value == 2048
     assert [each.condition for each in setting.causes if each.role == "operand"] == ['"a100" not in device_name']
     assert "It comes down to vllm/engine/arg_utils.py:3051" in text_why.render(explanation, 120)
+
+
+def test_ray_spans_hosts_where_a_communicator_is_built_but_takes_no_batch():
+    report = check("b200", "llama-3.1-8b", "-tp 16 --distributed-executor-backend ray")
+    feature = report.features["custom-allreduce"]
+    assert (report.subject.gpus, feature.state, facts(feature.causes)["host", "nodes"]) == (8, "off", 2)
+
+
+def test_a_batch_reaches_the_experts_across_replicas():
+    report = check("h100", "qwen3-30b-a3b", "-dp 4 -ep --moe-backend triton")
+    assert [each.file for each in report.kernel_configs] == ["E=32,N=768,device_name=NVIDIA_H100_80GB_HBM3.json"]
+
+
+def test_a_fix_that_the_engine_warns_of_is_left_out_of_the_corrected_command(tmp_path):
+    config = {"architectures": ["BertModel"], "model_type": "bert", "num_hidden_layers": 1}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    report = whyoff.check(["vllm", "serve", str(tmp_path)], whyoff.Options(engine="0.35.0", gpu="h100", vs="none"))
+    cautions = {each.feature: each.fix.caution for each in report.findings}
+    assert "incorrect outputs" in cautions["prefix-cache"]
+    assert "negatively impacts" in cautions["overlap-scheduling"]
+    assert (report.corrected_command, report.features["decode-cuda-graphs"].state) == (None, "n/a")

@@ -24,7 +24,8 @@ def _differences(page: Page, report: Report, everything: bool) -> int:
     if chosen:
         page.add(f"On {report.subject.reference} instead", bold=True)
     for each in chosen:
-        page.add(f"{each.name}: {shown(each.reference, 30)} (here {shown(each.here, 30)})", 2, 4)
+        limit = 100 if each.name.endswith("-backend") else 30
+        page.add(f"{each.name}: {shown(each.reference, limit)} (here {shown(each.here, limit)})", 2, 4)
         if each.causes and each.kind == "setting" and each.causes[0].role == "operand":
             page.add(f"{place(each.causes[0])}  {in_a_line(each.causes[0])}", 4, 2, dim=True)
         elif each.causes and (everything or each.kind == "switch"):

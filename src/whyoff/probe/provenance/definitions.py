@@ -12,7 +12,7 @@ from .replay import Evaluated
 from .rewrite import last_name
 from .source import parent, scope_of, source, statement_of, walk
 from .trace import Call
-from .values import same
+from .values import fields, same
 
 
 def _latest(found: list[Evaluated | None]) -> Evaluated | None:
@@ -130,12 +130,19 @@ def attribute(receiver: Any, name: str, time: int) -> Evaluated | None:
 
 
 def field(record: Any, name: str) -> Evaluated | None:
-    """The expression that filled a field, where a function built the record and returned it."""
+    """The expression that filled a field, where a function returned the record as it built it or the record has
+    checks of its own, which show where it was built."""
     for built in filter(None, map(result, _calls_by_last_value().get(id(record), [])[:3])):
         for keyword in getattr(built.node, "keywords", []):
             if keyword.arg == name:
                 return built._replace(node=keyword.value, value=getattr(record, name))
-    return None
+    if (
+        fields((fields(record) or {}).get(name)) is not None
+    ):  # another record, which all of its own inputs would explain
+        return None
+    code = getattr(getattr(type(record), "__post_init__", None), "__code__", None)
+    checks = replay.runs_of(code.co_filename, code.co_name, code.co_firstlineno) if code else []
+    return next((argument(name, call) for call in checks if call.frame.f_locals.get("self") is record), None)
 
 
 @functools.cache

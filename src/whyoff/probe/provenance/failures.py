@@ -1,6 +1,7 @@
 """Tells the engine's own refusal from a failure of the simulation."""
 
 import ast
+import re
 import traceback
 from types import TracebackType
 from typing import Any
@@ -41,5 +42,6 @@ def raising_statement(error: BaseException) -> tuple[trace.Call, Any] | None:
 
 def describe(error: BaseException) -> str:
     place = last_engine_place(error)
-    words = " ".join(traceback.format_exception_only(error)[-1].split())[:240]
+    words = " ".join(traceback.format_exception_only(error)[-1].split())
+    words = re.sub(r"^whyoff_probe[\w.]*\.", "", words)[:240]
     return words + (f" (at {relative(place[0].file)}:{place[1]})" if place else "")

@@ -74,8 +74,7 @@ def _sized_by_stand_ins(factory: Any) -> Any:
     """torch rejects a stand-in as a size before any hook of ours sees the call."""
 
     def make(*size: Any, **options: Any) -> Any:
-        parts = size[0] if size and isinstance(size[0], (tuple, list)) else size
-        unknown = next((each for each in parts if isinstance(each, StandIn)), None)
+        unknown = _stand_in_among(size)
         return factory(*size, **options) if unknown is None else StandIn(unknown._name, is_result=True)
 
     return make
@@ -85,10 +84,22 @@ def _unfilled(tensor: Any, *_: Any, **__: Any) -> Any:
     return tensor
 
 
+def _stand_in_among(data: Any) -> StandIn | None:
+    if isinstance(data, (tuple, list)):
+        return next((found for each in data[:64] if (found := _stand_in_among(each)) is not None), None)
+    return data if isinstance(data, StandIn) else None
+
+
+def _from_values(data: Any, *arguments: Any, **options: Any) -> Any:
+    unknown = _stand_in_among(data)
+    return torch.tensor(data, *arguments, **options) if unknown is None else StandIn(unknown._name, is_result=True)
+
+
 _FACTORIES = {torch.empty, torch.zeros, torch.ones}
 _COPIES = {_Tensor.copy_, _Tensor.__setitem__}
 _FOR_ANY = {
     _Tensor.data.__set__: _replace_data,
+    torch.tensor: _from_values,
     _Tensor.to: _moved,
     _Tensor.cuda: lambda tensor, *_, **__: tensor.to(_META),
     _Tensor.pin_memory: _unfilled,

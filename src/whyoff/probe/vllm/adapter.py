@@ -24,7 +24,9 @@ from .settings import RECORDS, Settings
 
 class Adapter(EngineAdapter):
     spelling = Spelling(r"/vllm/(config/|engine/arg_utils\.py)", holders=r"\w*config|cc|cfg", setters=r"[A-Z]\w*Config")
-    essential = r"(model_config\.)?(model|tokenizer|quantization)|.*(_parallel_size|dtype|\.nnodes|\.node_rank)"
+    essential = (
+        r"(model_config\.)?(model|tokenizer|quantization|runner|convert)|.*(_parallel_size|dtype|\.nnodes|\.node_rank)"
+    )
     switches = SWITCHES
 
     def imported(self, module: ModuleType) -> None:
@@ -32,7 +34,7 @@ class Adapter(EngineAdapter):
 
     def load(self) -> None:
         other_torch.stand_in_for_what_is_missing()
-        extensions.install(self.setup["root"], self.setup["code_cache"])
+        extensions.install(self.setup["root"], self.setup["code_cache"], self.installed)
         for module in startup.MODULES:
             importlib.import_module(module)
         RECORDS[:] = [name for name in startup.defined("VllmConfig").__dataclass_fields__ if name.endswith("_config")]
@@ -68,7 +70,7 @@ class Adapter(EngineAdapter):
             progress.objects.pop("model", None)
         in_layers = [error for passes in self.passes for seen in passes for error in seen.errors]
         for each in [*(error for _, error in progress.errors), *in_layers] if self.setup["debug"] else ():
-            traceback.print_exception(each, limit=-6)
+            traceback.print_exception(each, limit=-16)
 
     def outcome(self, failure: BaseException | None, began: int, statements: Statements) -> Message:
         """pydantic wraps what a record's own checks raise."""

@@ -3,6 +3,7 @@
 A few of its tests of the card are C++. The real library answers them where it loads; elsewhere they are assumed.
 """
 
+import enum
 import functools
 import glob
 import importlib.util
@@ -89,7 +90,9 @@ def _workspace(backend: str = "trtllm", **_: Any) -> StandIn:
     return made
 
 
+_HUMMING_GEMMS = ("dense", "indexed", "grouped_contiguous", "grouped_masked")
 _ANSWERS = {
+    "humming.config.GemmType": enum.Enum("GemmType", {name.upper(): name for name in _HUMMING_GEMMS}),
     "ray.is_initialized": lambda: False,
     "torch._dynamo.aot_compile.SerializableCallable": object,
     "torch._dynamo.aot_compile_types.SerializableCallable": object,
@@ -98,7 +101,7 @@ _ANSWERS = {
 }
 
 
-def install(root: str, cache: str) -> None:
+def install(root: str, cache: str, installed: bool) -> None:
     folder = os.path.join(root, "vllm")
     libraries = sorted(glob.glob(f"{glob.escape(folder)}/*.so"))
     major, minor = torch.cuda.get_device_capability()
@@ -118,6 +121,8 @@ def install(root: str, cache: str) -> None:
         if bundled := _BUNDLED.match(module):
             path = os.path.join(root, *bundled[0].split("."))
             return os.path.isdir(path) or os.path.isfile(f"{path}.py")
+        if module.partition(".")[0] == "ray":  # not every release pins it, but a host that is launched on it has it
+            return not installed
         if not module.startswith("vllm."):  # it gives a bundled library its usual name, and imports from that
             return module.startswith("triton_kernels.") and "triton_kernels" in sys.modules
         if not libraries:  # a checkout that was never built

@@ -94,6 +94,8 @@ def torch_compile(reader: Reader) -> Verdict:
 
 def graphs(reader: Reader, phase: str, compiling: Verdict) -> Verdict:
     """Decode batches count as graphed only if they are captured whole. Piecewise, attention still runs eagerly."""
+    if phase == "decode" and reader.settings.holders_of["model_config."].runner_type == "pooling":
+        return Verdict("n/a", reason="a pooling model does not decode")
     mode = reader.settings.live(_GRAPHS)
     runs = (mode.decode_mode() if phase == "decode" else mode.mixed_mode()).name
     causes = reader.behind(_GRAPHS)
@@ -118,9 +120,8 @@ def _fused_by_hand(reader: Reader) -> Verdict | None:
         return Verdict("off", reader.attribute(*asks[0]))
     if (test := defined("_can_use_flashinfer")) is None:
         return Verdict("unknown", reason="the model's own code may fuse it, in a way that is not rehearsed")
-    model_config, ranks = reader.settings.holders_of["model_config."], reader.settings.values[_RANKS]
     with reader.current_config():
-        fuses = test(torch.empty(BATCH, model_config.get_hidden_size(), dtype=model_config.dtype, device="cuda"), ranks)
+        fuses = test(_batch(reader), reader.settings.values[_RANKS])
     call = list(replay.calls_named(test.__name__, "/vllm/"))[-1]
     if fuses[0]:
         return Verdict("on", reader.operands.returned(call, with_passed=True), reason="the model's own code calls it")
@@ -151,8 +152,21 @@ def allreduce_fusion(reader: Reader, compiling: Verdict) -> Verdict:
     start = min(starts, key=lambda call: call.start)
     if start.frame.f_locals["self"].disabled:
         return Verdict("off", causes) if (causes := reader.early_return(start)) else reader.unknown()
+    if reader.settings.values[_RANKS] > progress.world_size // progress.nodes:
+        return Verdict("unknown", reason="its workspace needs NVLink between the hosts, which only they can show")
     passed = reader.statements.why_it_ran(shared.last_statement(start), start, END, climb=0)
     return Verdict("on", reader.behind(name) + passed)
+
+
+def _batch(reader: Reader) -> Any:
+    model_config = reader.settings.holders_of["model_config."]
+    return torch.empty(BATCH, model_config.get_hidden_size(), dtype=model_config.dtype, device="cuda")
+
+
+def _declined(reader: Reader, communicator: Any) -> Verdict | None:
+    """A communicator may be enabled for other collectives only."""
+    answer = reader.gate(communicator.should_custom_ar, _batch(reader))
+    return answer if answer.state == "off" else None
 
 
 def custom_allreduce(reader: Reader) -> Verdict:
@@ -163,5 +177,6 @@ def custom_allreduce(reader: Reader) -> Verdict:
     for call in replay.calls_named("__init__", "/cuda_communicator.py"):
         names = call.frame.f_locals
         if str(names.get("unique_name")).startswith("tp:") and hasattr(names["self"], "ca_comm"):
-            return shared.communicator(reader, call)
+            built = shared.communicator(reader, call)
+            return (built.state == "on" and _declined(reader, names["self"].ca_comm)) or built
     return reader.unknown()

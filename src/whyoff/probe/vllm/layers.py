@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import re
 from typing import Any
 
 import torch
@@ -73,7 +74,11 @@ def run(model: Any, config: Any) -> tuple[list[Pass], list[Pass]]:
                         getattr(layer, step)()
                 _apply(layer, dtype)
             # Only Triton's kernels read a tuned file, and some backends hand small batches to them.
-            if backend and not any(word in backend.name for word in ("TRITON", "DEEPGEMM")):
+            if backend and not re.search("TRITON|^DEEPGEMM", backend.name):
                 seen.named_backend = backend.name
             experts.append(seen)
-        return experts, passes.linears(model, dtype)
+        linears = passes.linears(model, dtype)
+    for seen in linears:  # of the linear kernels, only those that scale by blocks read a tuned file
+        if (kernel := linear_kernel(seen.layer)) and "Block" not in type(kernel).__name__:
+            seen.named_backend = type(kernel).__name__.upper()
+    return experts, linears

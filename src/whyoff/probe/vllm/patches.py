@@ -14,6 +14,7 @@ import torch
 from ..provenance import trace
 from ..simulation.stand_in import StandIn
 from ..start_up import ACROSS_RANKS, StartedUp, definitions_of, nothing, progress, remembered, tolerant
+from . import exchange
 
 _DO_NOTHING = re.compile(
     r"load_general_plugins|set_random_seed|freeze_gc_heap|process_weights_after_loading|finalize_layerwise_processing"
@@ -23,6 +24,8 @@ _DO_NOTHING = re.compile(
 )
 _STOOD_IN = re.compile(
     r"MessageQueue|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|get_tokenizer|ExtensibleKVCache|MultiModalBudget"
+    r"|(cached_)?(get_)?((image_|video_)processor|feature_extractor)(_from_config)?|(cached_)?get_processor"
+    r"|cached_processor_from_config"
 )
 _NEVER_GPTQ = re.compile(r"visual|vision|audio|projector|[._]gate$")
 _SKIPPED_METHODS = re.compile(
@@ -157,6 +160,12 @@ def _methods(name: str, owner: Any) -> None:
         owner.__init__ = remembered("ModelRunner", owner.__init__)
     elif re.search(r"\.compilation\..*Pattern$|JitWarmupRegistry$", f"{owner.__module__}.{name}"):
         owner.register = nothing
+    elif name == "EplbState":  # it moves experts between ranks, by the values of tensors
+        owner.add_model = owner.start_async_loop = nothing
+    elif name == "FusedInputNorm":  # its figures come from the image processor
+        owner.from_model_config = lambda *_, **__: torch.nn.Identity()
+    elif owner.__module__.endswith(".modular_kernel") and {"_prepare", "_finalize"} <= set(vars(owner)):
+        exchange.leave_out(owner)
     elif name == "AttentionGroup":
         owner.create_metadata_builders = tolerant(owner.create_metadata_builders)
 

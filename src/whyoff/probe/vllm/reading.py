@@ -88,7 +88,7 @@ def _built(reader: Reader, verdicts: dict[str, Verdict], experts: list[Pass], li
     if verdicts["custom-allreduce"].state in ("on", "off"):
         built["custom_all_reduce"] = verdicts["custom-allreduce"].state == "on"
     if "graphs settled" in progress.objects:
-        built["block_size"] = progress.objects["block size"]
+        built["block_size"] = progress.objects.get("block size")  # a model without a KV cache has none
         built["cudagraph_mode"] = reader.settings.live("compilation_config.cudagraph_mode").name
         built["breakable_cudagraph"] = reader.breakable
         built["attention_cudagraph_support"] = _graph_support(reader)

@@ -4,6 +4,8 @@ import contextlib
 import importlib
 from typing import Any
 
+import torch
+
 from ..start_up import StartedUp, defined_in, progress, tolerant
 
 MODULES = (
@@ -23,15 +25,24 @@ def configure(arguments: Any) -> Any:
     return engine_arguments.create_engine_config(usage_context=defined("UsageContext").OPENAI_API_SERVER)
 
 
+def _nodes(parallel: dict[str, Any]) -> int:
+    """Ray, and replicas that are started host by host, span hosts without `--nnodes`."""
+    replicas, local = parallel["data_parallel_size"], parallel["data_parallel_size_local"]
+    counts = [parallel.get("nnodes", 1), -(-replicas // local) if local else 1]
+    if "ray" in (parallel["distributed_executor_backend"], parallel["data_parallel_backend"]):
+        counts.append(-(-parallel["world_size"] * replicas // torch.cuda.device_count()))
+    return int(max(counts))
+
+
 def cards_per_host(values: dict[str, Any]) -> int:
     parallel = {name.rpartition(".")[2]: value for name, value in values.items() if name.startswith("parallel_config.")}
-    return int(-(-parallel["world_size"] * parallel["data_parallel_size"] // parallel.get("nnodes", 1)))
+    return int(-(-parallel["world_size"] * parallel["data_parallel_size"] // _nodes(parallel)))
 
 
 @tolerant
 def start_core(config: Any) -> None:
     parallel = config.parallel_config
-    progress.nodes, progress.world_size = parallel.nnodes, parallel.world_size * parallel.data_parallel_size
+    progress.nodes, progress.world_size = _nodes(vars(parallel)), parallel.world_size * parallel.data_parallel_size
     if parallel.data_parallel_size > 1 and not config.model_config.is_moe:  # each replica is an engine of its own
         parallel.data_parallel_size = parallel.data_parallel_size_local = 1
     parallel.data_parallel_rank_local = 0
