@@ -45,7 +45,7 @@ def replay(
         if gemm == "up" and tile in tiles and microseconds + timings.get(Trial(batch, "down", tile), inf) < inf:
             whole.setdefault(batch, []).append(tile)
     if not whole:
-        raise InputError(f"{path} has no usable config with a time for both GEMMs.")
+        raise InputError(f"{path} has no usable config, which takes the status ok and a time for both GEMMs.")
     if absent := sorted({*(batches or ())} - {*whole}):
         raise InputError(
             f"{path} has no timings at batch size {absent[0]}. It has {', '.join(map(str, sorted(whole)))}."

@@ -47,7 +47,10 @@ def parse(content: bytes, name: object) -> dict[Trial, float]:
     try:
         header = [each.lower() for each in next(rows, [])]
         if missing := [each for each in _NEEDED if each.lower() not in header]:
-            raise ValueError(f"the first row lacks {missing[0]}. A sweep is UTF-8 with the columns {','.join(_NEEDED)}")
+            raise ValueError(
+                f"the first row lacks {missing[0]} as a column of its own. "
+                f"A sweep is UTF-8, separated by commas, and starts with the names {','.join(_NEEDED)}"
+            )
         for row in rows:
             if any(row[len(header) :]):
                 raise ValueError("it has more cells than the first row")
