@@ -99,7 +99,7 @@ def test_a_winner_that_fails_under_skewed_routing_is_passed_over(layer, monkeypa
 def test_a_fused_sum_that_is_wrong_gets_a_warning_and_no_figure(layer, monkeypatch):
     monkeypatch.setenv("FAKE_FAULTS", json.dumps({"is wrong": "sum"}))
     status, result = answer("tune", *layer, "--batch-size", "1")
-    assert (status, result["sum_fusion"]) == (0, []) and "Leave FUSE_SUM_ALL_REDUCE off" in result["notes"][0]
+    assert (status, result["sum_fusion"]) == (0, []) and "Leave FUSE_SUM_ALL_REDUCE off" in result["notes"][-1]
 
 
 def test_after_kill_9_the_same_command_resumes(layer, empty_cache):
@@ -110,14 +110,14 @@ def test_after_kill_9_the_same_command_resumes(layer, empty_cache):
         process.kill()
     assert process.returncode == -signal.SIGKILL and not FILE.exists()
     status, result = answer(*command[3:])
-    assert status == 0 and result["notes"][0].startswith("Resumed with")
+    assert status == 0 and result["notes"][-1].startswith("Resumed with")
     assert len(Path(result["record"]).read_text().splitlines()) - 1 == len(sweep.read(Path(result["record"])))
 
 
 def test_a_budget_ends_the_search_and_still_gives_a_file(layer, monkeypatch):
     monkeypatch.setenv("FAKE_PAUSE", "0.02")
     status, result = answer("tune", *layer, "--batch-size", "1,4096", "--budget", "1")
-    assert (status, list(result["configs"])) == (0, ["1", "4096"]) and "budget" in result["notes"][0]
+    assert (status, list(result["configs"])) == (0, ["1", "4096"]) and "budget" in result["notes"][-1]
     assert result["tried"] < 30
 
 
@@ -129,6 +129,7 @@ def test_a_budget_ends_the_search_and_still_gives_a_file(layer, monkeypatch):
         (["--gpu", "b200"], "whyoff borrow"),
         (["--model", "some/model"], "in one way"),
         (["--batch-size", "0"], "whole numbers from 1"),
+        (["--per-channel-quant"], "goes with --dtype"),
         (["--dtype", "nvfp4"], "Unknown dtype"),
     ],
 )
@@ -157,6 +158,27 @@ def test_a_launch_gives_the_shape_and_a_rehearsal_proves_the_file_loads(card):
     assert (status, result["measured"], len(result["timings"])) == (0, True, len(BATCHES))
     assert all(each["tuned_us"] <= each["current_us"] for each in result["timings"])
     assert {each["kept"] for each in result["timings"]} == {True, False}
+
+
+def test_vllm_has_no_expert_parallelism_over_some_of_its_ranks(layer):
+    done = whyoff("tune", *layer[:-2], "--model", model("qwen3-30b-a3b"), "--tp-size", "4", "--ep-size", "2")
+    assert done.returncode == 2 and "--ep-size 4" in done.stderr
+
+
+@pytest.mark.engine
+def test_a_model_that_marlin_would_serve_gives_the_layer_of_the_triton_kernel(card):
+    config = json.loads(Path(model("qwen3-30b-a3b"), "config.json").read_text()) | {"torch_dtype": "float16"}
+    config["quantization_config"] = {
+        "quant_method": "gptq",
+        "bits": 4,
+        "group_size": 64,
+        "sym": True,
+        "desc_act": False,
+    }
+    Path("config.json").write_text(json.dumps(config))
+    words = ["--engine", "sglang==0.5.10", "--model", "config.json", "--dtype", "int4_w4a16", "--batch-size", "1"]
+    shape = answer("tune", *card, *words, "--tune")[1]["shape"]
+    assert [shape[key] for key in ("width", "quantization", "block")] == [768, "int4_w4a16", [0, 64]]
 
 
 def test_only_the_statements_that_a_function_needs_are_run(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RESULT = "whyoff.findings.tuning:Tuning"
 _LARGEST_BATCH = 65536
+_PER_CHANNEL = {"fp8_w8a8": "fp8_channel", "int8_w8a8": "int8_channel", "int8_w8a16": "int8_w8a16_channel"}
 
 
 class _TuneCommand(LaunchCommand):
@@ -45,7 +46,7 @@ def _batches(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> l
 def _jobs(wishes: dict[str, Any], sweeps: tuple[str, ...]) -> "list[Job]":
     """One for each shape, TP size or sweep."""
     from whyoff.hosts.tuning_jobs import Job
-    from whyoff.kernels.tuning import Wishes
+    from whyoff.kernels.subject import Wishes
 
     layers = [("shape", each) for each in wishes.pop("shape")] + [("tp_size", each) for each in wishes.pop("tp_size")]
     given = {name: value for name, value in wishes.items() if value}
@@ -81,6 +82,11 @@ def _jobs(wishes: dict[str, Any], sweeps: tuple[str, ...]) -> "list[Job]":
 )
 @click.option("--ep-size", "--ep", type=click.IntRange(1, 1024), metavar="N", help="With --model.")
 @click.option(
+    "--enable-expert-parallel", "-enable-ep", "expert_parallel", is_flag=True, help="--ep-size of the TP size."
+)
+@click.option("--per-channel-quant", is_flag=True, help="With --dtype: one scale for each output channel.")
+@click.option("--tune", is_flag=True, hidden=True, expose_value=False)  # so that an engine's tuner's line can be pasted
+@click.option(
     "--dtype", metavar="TYPE", help="bf16, fp16, fp8_w8a8, fp8_channel, fp8_block, int8_w8a8, int8_w8a16 or int4_w4a16."
 )
 @click.option(
@@ -98,7 +104,7 @@ def _jobs(wishes: dict[str, Any], sweeps: tuple[str, ...]) -> "list[Job]":
 )
 @OUT
 @launch_options(without=("everything",))
-def tune(replay: tuple[str, ...], output: str, **chosen: Any) -> None:
+def tune(replay: tuple[str, ...], per_channel_quant: bool, output: str, **chosen: Any) -> None:
     """Time the MoE kernel on this host's GPU and write its tuned file.
 
     \b
@@ -112,14 +118,18 @@ def tune(replay: tuple[str, ...], output: str, **chosen: Any) -> None:
     from whyoff.render import text_tuning
 
     context = click.get_current_context()
-    own = ("shape", "model", "tp_size", "ep_size", "dtype", "batches", "budget", "out")
+    own = ("shape", "model", "tp_size", "ep_size", "expert_parallel", "dtype", "batches", "budget", "out")
     wishes = {name: chosen.pop(name) for name in own} | {"launch": context.meta["launch"]}
     if not replay and sum(bool(wishes[name]) for name in ("launch", "model", "shape")) > 1:
         raise click.UsageError("Name the layer in one way: `-- LAUNCH`, --model or --shape.")
-    if (wishes["tp_size"] or wishes["ep_size"]) and not wishes["model"]:
+    if (wishes["tp_size"] or wishes["ep_size"] or wishes["expert_parallel"]) and not wishes["model"]:
         raise click.UsageError("--tp-size and --ep-size go with --model. A launch or a shape has its own.")
     if wishes["dtype"] and wishes["launch"]:
         raise click.UsageError("--dtype goes with --model or --shape. A launch has its own.")
+    if per_channel_quant:
+        if wishes["dtype"] not in _PER_CHANNEL:
+            raise click.UsageError("--per-channel-quant goes with --dtype fp8_w8a8, int8_w8a8 or int8_w8a16.")
+        wishes["dtype"] = _PER_CHANNEL[wishes["dtype"]]
     jobs, where = _jobs(wishes, replay), chosen_places()
     with progress_display(plain=chosen["debug"]) as progress, fleet.hosts_of(where) as hosts:
         options, result = Options(**chosen), object()

@@ -15,8 +15,8 @@ from whyoff.findings.tuning import Installation, Tuning
 from whyoff.kernels import bench, cards, files, install, tuning
 from whyoff.kernels.engine_code import VARIABLES
 from whyoff.kernels.install import Destination, Entries
+from whyoff.kernels.subject import Wishes, subject_of
 from whyoff.kernels.target import Target
-from whyoff.kernels.tuning import Wishes
 from whyoff.launch import command
 from whyoff.rehearsal.scene import Options
 
@@ -60,7 +60,7 @@ class _Asked:
 def _asked(wishes: Wishes, options: Options, found: cards.Cards) -> Iterator[_Asked]:
     """What the engine looks for. No card is opened, so a server beside it loses no memory."""
     python = bench.interpreter(options.python) or ""
-    engine, shape, rehearsed = tuning.subject_of(wishes, options, python)
+    engine, shape, rehearsed = subject_of(wishes, options, python)
     to = Destination(engine, wishes.out, rehearsed.variables if rehearsed else dict(os.environ))
     if rehearsed:
         target, triton = rehearsed.target(), rehearsed.scene.environment.packages.get("triton")

@@ -22,7 +22,7 @@ from whyoff.hosts.parcels import Made, Need
 from whyoff.hosts.targets import Target
 from whyoff.hosts.visit import Visit
 from whyoff.kernels import replay, shapes, tuning
-from whyoff.kernels.tuning import Wishes
+from whyoff.kernels.subject import Wishes
 from whyoff.rehearsal.scene import Options
 
 

@@ -22,13 +22,15 @@ _DTYPES: dict[str, dict[str, Any]] = {
     "fp8_channel": _FP8 | _CHANNEL,
     "fp8_block": _FP8 | _BLOCK,
     "int8_w8a8": _INT8,
+    "int8_channel": _INT8 | _CHANNEL,
     "int8_block": _INT8 | _BLOCK,
     "int8_w8a16": {"quantization": "int8_w8a16"},
+    "int8_w8a16_channel": {"quantization": "int8_w8a16"} | _CHANNEL,
     "int4_w4a16": {"quantization": "int4_w4a16"},
     "auto": {},
 }
 _ALIASES = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "fp8": "fp8_w8a8", "block_fp8": "fp8_block"}
-_ALIASES |= {"int8": "int8_w8a8", "int8_channel": "int8_w8a8", "int4": "int4_w4a16", "fp8_w8a8_block": "fp8_block"}
+_ALIASES |= {"int8": "int8_w8a8", "int4": "int4_w4a16", "fp8_w8a8_block": "fp8_block"}
 
 
 def typed(shape: Shape, dtype: str) -> Shape:
@@ -74,6 +76,8 @@ def parse(text: str, dtype: str | None = None) -> Shape:
     shape = replace(typed(Shape(**sizes), dtype or given.get("dtype", "bf16")), **scales)
     if scales and (not shape.quantization or typed(shape, "auto").block != shape.block):
         raise InputError("--shape: block= goes with dtype=fp8_w8a8 or int8_w8a8, group= with int8_w8a16 or int4_w4a16.")
+    if shape.quantization == "int4_w4a16" and (shape.width % 2 or shape.hidden % 2):
+        raise InputError("--shape: int4 packs two weights into a byte, so N and hidden must be even.")
     return shape
 
 

@@ -3,30 +3,27 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from math import inf
 
 import msgspec
 
 from whyoff import cache
-from whyoff.engines import sources
 from whyoff.errors import InputError
-from whyoff.findings.kernel_config import Shape
 from whyoff.findings.tuning import Failure, Memory, Tuning
 from whyoff.hardware import catalogue
 from whyoff.hosts.local import Message
 from whyoff.kernels import bench as benches
-from whyoff.kernels import cards, engine_code, shapes
+from whyoff.kernels import cards, shapes
 from whyoff.kernels.bench import Bench, Errand
-from whyoff.kernels.engine_code import EngineCode
 from whyoff.kernels.exploring import Measured, explore
 from whyoff.kernels.finals import Finals, finalists
 from whyoff.kernels.fit import Kernel
 from whyoff.kernels.install import Destination, completed
 from whyoff.kernels.search import SEEDS, Search
+from whyoff.kernels.subject import Wishes, subject_of
 from whyoff.kernels.sweep import Record
-from whyoff.kernels.target import Rehearsed, Target, for_rehearsal
-from whyoff.kernels.tile import BATCHES, Tile
+from whyoff.kernels.target import Rehearsed, Target
+from whyoff.kernels.tile import Tile
 from whyoff.launch import command
 from whyoff.rehearsal.scene import Options
 
@@ -34,52 +31,8 @@ _SEARCH_SHARE = 0.75
 """Of a time budget. The rest is for the finals."""
 _ATTEMPTS = 3
 """A finalist that turns out wrong has led the search astray, so the search goes on without it."""
+_UNCHECKED = "Only the Triton MoE backend reads this file. `whyoff configs -- LAUNCH` shows whether a launch does."
 _BORROW = "Without one, `whyoff borrow --gpu NAME -- LAUNCH` adapts another card's file."
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wishes:
-    """The options of `tune` alone. They mean what the command line's options of the same name do."""
-
-    launch: Sequence[str] = ()
-    shape: str | None = None
-    model: str | None = None
-    tp_size: int = 1
-    ep_size: int = 1
-    dtype: str | None = None
-    batches: Sequence[int] = BATCHES
-    budget: float | None = None
-    out: str | None = None
-
-
-def _launches(engine: str, wishes: Wishes) -> list[list[str]]:
-    """A launch that serves the model as an engine's tuner would take it: on Triton, where a flag asks for that."""
-    model, ranks = str(wishes.model), str(max(wishes.tp_size, wishes.ep_size))
-    if engine == "vllm":
-        plain = ["vllm", "serve", model, "--tensor-parallel-size", ranks] + ["--enable-expert-parallel"] * (
-            wishes.ep_size > 1
-        )
-        return [[*plain, "--moe-backend", "triton"], plain]
-    plain = ["sglang", "serve", "--model-path", model, "--tp-size", ranks, "--ep-size", str(wishes.ep_size)]
-    return [[*plain, "--moe-runner-backend", "triton"], plain]
-
-
-def subject_of(wishes: Wishes, options: Options, python: str) -> tuple[EngineCode, Shape, Rehearsed | None]:
-    """The engine, the layer, and the launch if there is one."""
-    # The rehearsed host may have more cards than this one.
-    ranks = max(8, wishes.tp_size, wishes.ep_size)
-    rehearsing = replace(for_rehearsal(options, python), gpu=None, gpus=options.gpus or ranks)
-    if wishes.launch:
-        rehearsed = Rehearsed(wishes.launch, rehearsing)
-        return rehearsed.engine(), rehearsed.target().shape, rehearsed
-    source = sources.find(options.engine, rehearsing.python, options.progress)
-    engine = engine_code.locate(source.name, source.version, source.root)
-    if wishes.shape:
-        return engine, shapes.parse(wishes.shape, wishes.dtype), None
-    for launch in _launches(engine.name, wishes):
-        if (rehearsed := Rehearsed(launch, rehearsing)).layers():
-            break
-    return engine, shapes.typed(rehearsed.target().shape, wishes.dtype or "auto"), None
 
 
 def _search(kernel: Kernel, target: Target, batches: Sequence[int]) -> Search:
@@ -113,7 +66,7 @@ def _warm_up(bench: Bench, kernel: Kernel, target: Target, batches: Sequence[int
 
 
 def _notes(facts: Message, rehearsed: Rehearsed | None, skipped: list[int]) -> list[str]:
-    notes = rehearsed.other_layers() if rehearsed else []
+    notes = rehearsed.other_layers() if rehearsed else [_UNCHECKED]
     served: str = (rehearsed and rehearsed.scene.environment.packages.get("triton")) or facts["triton"]
     if served.partition("+")[0] != facts["triton"].partition("+")[0]:
         notes.append(
