@@ -57,7 +57,12 @@ class Candidates:
         words = self.launch.words_of(flag)
         if not words and (in_json := nested.edit(self.launch, flag, nested.ABSENT)):
             return [Edit(*in_json)]
-        return [Edit(remove=words)] if words and flag not in self.typed(self.base.essential) else []
+        if flag in self.typed(self.base.essential):
+            return []
+        # A flag in the options file is overridden by its opposite, where the engine has one.
+        opposite = f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}"
+        overridable = flag in self.typed(self.base.given) and opposite in self.base.options
+        return [Edit(remove=words)] if words else [Edit((opposite,))] * overridable
 
     def _setting(self, setting: str, value: str | None = None) -> list[Edit]:
         if setting not in self.flags or setting in self.base.essential:

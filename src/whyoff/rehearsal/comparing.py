@@ -50,10 +50,12 @@ def _labels(variants: list[Options], columns: list[Column]) -> list[str]:
     return [each if each and known.count(each) == 1 else other for each, other in zip(known, typed, strict=True)]
 
 
-def _telling(feature: Feature) -> tuple[Cause, ...]:
+def _telling(name: str, feature: Feature) -> tuple[Cause, ...]:
     """Much must hold for a feature to be on. Only what rests on the card, the model or the launch tells why."""
     causes = [each for each in feature.causes if each.role != "passed"]
     outer = [each for each in causes if {fact.kind for fact in grounds(each)} & {"gpu", "host", "model", "flag"}]
+    # A guard that did not fire does not explain "on", though it does explain which backend is left.
+    outer = [each for each in outer if each.value is not False or each.role != "operand" or name.endswith("-backend")]
     return tuple(outer if feature.state == "on" else causes)
 
 
@@ -67,7 +69,7 @@ def _of_feature(name: str, columns: list[Column]) -> Contrast | None:
         return None
     by_name = name.endswith("-backend") or len({each.state for each in known}) < 2
     values = tuple(each and ((by_name and each.runs) or each.state) for each in cells)
-    return Contrast(name, "feature", values, tuple(_telling(each) if each else () for each in cells))
+    return Contrast(name, "feature", values, tuple(_telling(name, each) if each else () for each in cells))
 
 
 def _of_setting(name: str, columns: list[Column]) -> Contrast | None:

@@ -16,7 +16,8 @@ def _in_vain(fixes: Fixes, name: str, feature: str) -> Finding | None:
         why = is_off(feature) if found.state == "off" else found.reason
         fix = fixes.needless_for_features(flag)
         summary = f"{flag} does nothing: {why}" if fix else f"{flag} does not do its job: {why}"
-        keep = Fix("leave", advice="remove the cause, or drop the flag; without it other features change")
+        tried = "; without it other features change" if fixes.candidates.dropping(flag) else " from your --config file"
+        keep = Fix("leave", advice=f"remove the cause, or drop the flag{tried}")
         return Finding(feature, "inert-flag", summary, base.leads(feature), fix or keep, notes=base.notes(feature))
     replaced = feature.endswith("-backend") and found.runs and str(given) not in found.runs
     if replaced and feature != "gemm-backend" and (fix := fixes.needless_for_features(flag)):

@@ -112,7 +112,7 @@ class Scene:
             "packages": f"Packages are those {origin} ({versions}); GPU-only ones are stand-ins.",
             "cuda": f"CUDA is {self.cuda} (--cuda) and cuDNN {self.cudnn}, with nvcc and ninja at hand.",
             "memory": "The host is large and allocations succeed. Whether the model fits is not checked.",
-            "rank": "The first rank is rehearsed, with a batch of 16 tokens. A draft model is not built.",
+            "rank": "The first rank is rehearsed, with a batch of 16 tokens. A draft model is not reported on.",
         }
         if self.ambient:
             texts["variables"] = f"The launch inherits {', '.join(self.ambient)} from this shell."

@@ -23,7 +23,7 @@ _DO_NOTHING = re.compile(
     r"|ensure_(kv|ec)_transfer_initialized|set_torch_threads_for_runtime|maybe_init_localized_resources"
 )
 _STOOD_IN = re.compile(
-    r"MessageQueue|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|get_tokenizer|ExtensibleKVCache|MultiModalBudget"
+    r"MessageQueue|CudaRTLibrary|NCCLLibrary|PyNcclCommunicator|(cached_)?get_tokenizer|ExtensibleKVCache|MultiModalBudget"
     r"|(cached_)?(get_)?((image_|video_)processor|feature_extractor)(_from_config)?|(cached_)?get_processor"
     r"|cached_processor_from_config"
 )
