@@ -46,6 +46,19 @@ IDIOMS = {
         "FTTT",
     ),
     "shared memory": ("", "torch.cuda.get_device_properties(0).shared_memory_per_block_optin > 200_000", "FTTF"),
+    "an enum by name": (
+        "import enum\nclass Limit(enum.Enum):\n    HOPPER = 232448\n    DEFAULT = 102400\n"
+        "def limit(name):\n    try: return Limit[name.upper()].value\n    except KeyError: return Limit.DEFAULT.value\n"
+        "def has(name): return torch.cuda.get_device_properties(0).shared_memory_per_block_optin >= limit(name)",
+        "has('none') and not has('hopper')",
+        "TFFF",
+    ),
+    "an entry for each card": (
+        "def limit(n): return torch.cuda.get_device_properties(n).shared_memory_per_block_optin\n"
+        "def limits(): return [limit(n) for n in range(torch.cuda.device_count())]",
+        "limits()[x] > 200_000",
+        "FTTF",
+    ),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),
@@ -72,6 +85,14 @@ def test_names_are_followed_through_stars_aliases_and_a_modules_getattr(tmp_path
         "main.py": "from . import lazy\nfrom .low import old\ndef decide():\n    if old() and lazy.new(): go()",
     }
     assert verdicts_at(package(tmp_path, files)) == "FFTF"
+
+
+def test_an_object_is_followed_from_the_function_that_hands_it_out(tmp_path):
+    files = {f"other{number}.py": "major = 1" for number in range(9)}
+    files["card.py"] = f"{HEAD}class Card:\n    @property\n    def major(self): return {PAIR}[0]\n"
+    files["current.py"] = "from engine.card import Card\ndef current(): return Card()\n"
+    files["main.py"] = "from engine.current import current\ndef decide():\n    if current().major > 9: go()\n"
+    assert verdicts_at(package(tmp_path, files)) == "FFTT"
 
 
 def test_an_import_cycle_depends(tmp_path):

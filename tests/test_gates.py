@@ -130,6 +130,17 @@ class TestOnASmallPackage:
         assert answer(*words, "sm120")["gates"][0]["verdicts"]["12.0"] == "true"
         assert read == {"engine/helper.py", "engine/user.py"}
 
+    def test_a_capability_that_is_passed_on_survives_an_edit_elsewhere(self, tmp_path):
+        caller = (
+            "import torch\nfrom engine.user import pick_tile\ndef f(): pick_tile(torch.cuda.get_device_capability())"
+        )
+        user = "def pick_tile(capability):\n    if capability == (9, 0):\n        go()\n"
+        folder = package(tmp_path, {"caller.py": caller, "user.py": user})
+        words = "gates", "--engine", folder, "--all", "--gpu", "sm120"
+        assert answer(*words)["gates"][0]["verdicts"]["12.0"] == "false"
+        (folder / "other.py").write_text("x = 1")
+        assert answer(*words)["gates"][0]["verdicts"]["12.0"] == "false"
+
     def test_a_comment_cannot_drive_the_terminal(self, tmp_path):
         text = "import torch\n# \x1b[2Jgone\nif torch.cuda.get_device_capability()[0] == 9:\n    go()"
         assert "\\x1b[2Jgone" in run("gates", "--engine", package(tmp_path, text), "--gpu", "sm120").stdout

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from whyoff.findings.gates import GateKind, Verdict
 from whyoff.source.cards import ALL
@@ -91,6 +92,10 @@ class Feed(Struct, frozen=True):
     options: tuple[tuple[int, Any], ...]
     row: tuple[str, str] | None
     """The module and name of the NamedTuple class, if it is one."""
+
+    def __post_init__(self) -> None:
+        """A pair comes back from the cache as a list."""
+        force_setattr(self, "options", tuple((c, tuple(t) if type(t) is list else t) for c, t in self.options))
 
 
 class Found(Struct):

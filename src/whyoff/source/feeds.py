@@ -22,7 +22,7 @@ def feed_parameters(function: Function, feeds: Iterable[Feed], frame: Frame) -> 
         slot = feed.slot + (feed.place is None and function.owner is not None) if type(feed.slot) is int else feed.slot
         name = slot if isinstance(slot, str) else names[slot] if slot < len(names) else ""
         if name in names and _ABOUT_THE_CARD.search(name) and frame.variables[name].is_unknown:
-            value = gathered(((c, tuple(t) if type(t) is list else t) for c, t in feed.options), _FED)
+            value = gathered(feed.options, _FED)
             if feed.row and (home := module.world.module(feed.row[0], module)):
                 pair = [lifted(lambda thing, at=at: thing[at], value) for at in (0, 1)]
                 value = calls.call(home.own(feed.row[1]) or UNKNOWN, pair, {}, frame)

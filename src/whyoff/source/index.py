@@ -19,7 +19,7 @@ from whyoff.source.files import PARSE_ERRORS, File, parse, split_words
 
 _LARGEST_FILE = 8 << 20
 _CHECKED_BYTES = 2 << 20
-_KEPT, _SEARCHES = 40, 12
+_KEPT, _SEARCHES = 60, 12
 
 Stamp = tuple[int, int]
 
@@ -129,6 +129,9 @@ class Index:
             except PARSE_ERRORS as error:
                 self.give_up(path, error)
         return None if path in self.broken else self._files[path]
+
+    def files_read(self) -> list[File]:
+        return [each for each in self._files.values() if each]
 
     def with_texts(self, texts: dict[str, str]) -> "Index":
         """The package as it would be with other texts in some files. Raises one of `PARSE_ERRORS`."""

@@ -11,6 +11,7 @@ from whyoff.source.cards import ALL
 from whyoff.source.conditions import Condition, Effect, Feed, Found, Miss, Part
 from whyoff.source.evaluator import calls, expressions, flow, machine, scopes
 from whyoff.source.evaluator.frame import Frame
+from whyoff.source.evaluator.patterns import case_test
 from whyoff.source.evaluator.slices import Slice
 from whyoff.source.evaluator.things import Bound, External, Function, Instance, Member, Row, Unknown
 from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, is_capability, joined
@@ -75,11 +76,15 @@ def _is_informative(value: Value) -> bool:
     return (value.follows_gpu and (is_said or value.rests_on("gpu"))) or _describes_the_card(value.only)
 
 
+def _asks_about_the_card(kind: scopes.Class) -> bool:
+    texts = (each.module.file.text_of(each.node) for each in kind.lineage)
+    return any(not machine.SEEDS.isdisjoint(words_of(text)) for text in texts)
+
+
 def _describes_the_card(thing: Any) -> bool:
     """The driver's record of the card, or an object made without arguments whose class asks about the card."""
     if type(thing) is Instance and thing.arguments == ():
-        texts = (each.module.file.text_of(each.node) for each in thing.kind.lineage)
-        return any(not machine.SEEDS.isdisjoint(words_of(text)) for text in texts)
+        return _asks_about_the_card(thing.kind)
     return type(thing) is External and thing.name.startswith("<")
 
 
@@ -112,6 +117,9 @@ class Survey:
         told = gathered(each for result in frame.results for each in result.options if _is_telling(each[1]))
         if _is_informative(results) or told.follows_gpu or self._holds_a_carrier(results):
             self._carry(node.name, results)
+        kind = function.owner
+        if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
+            self.found.carriers.add((kind.node.name, ""))  # to find the function that hands out its instance
         declared = {name for each in statements(node.body) if isinstance(each, ast.Global) for name in each.names}
         for variables in (frame.variables, *(each.variables for each in frame.returns)):
             kept = [key for key in variables if key in declared or re.fullmatch(r"self\.\w+", key)]
@@ -165,7 +173,7 @@ class Survey:
         elif isinstance(statement, ast.Match):
             for case in statement.cases:
                 taken = effects.of_block(case.body)
-                self._test(flow.case_test(statement.subject, case), "if", frame, statement, if_true=taken)
+                self._test(case_test(statement.subject, case), "if", frame, statement, if_true=taken)
         elif isinstance(statement, ast.Return) and value:
             self._value(value, "return", self.symbol.rpartition(".")[2], frame, statement)
         elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and value:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from whyoff.source import builds
+from whyoff.source import builds, staleness
 from whyoff.source.conditions import Feed, Found
 from whyoff.source.evaluator import calls, machine, scopes
 from whyoff.source.evaluator.things import Undecided
@@ -23,6 +23,10 @@ from whyoff.source.survey import Survey
 _NOT_SERVING = re.compile(
     r"/(tests?|testing|benchmarks?|examples?)/|/(test_|bench_|benchmark_|conftest)[^/]*$|_test\.py$|/data/(cutlass|cccl)/"
 )
+
+_MOST_EDITED = 50
+_MOST_USERS = 150
+"""An everyday name that stands beside its home's name in more files than this is met there by chance."""
 
 
 def is_test(path: str) -> bool:
@@ -60,7 +64,6 @@ class _Sweep:
         self.words = {*machine.SEEDS, *builds.SEEDS, *calls.CAPABILITY_CLASSES}
         self.feeds: dict[str, dict[Feed, str]] = defaultdict(dict)
         self._done: dict[str, dict[tuple[ast.stmt, bool], tuple[object, Found]]] = defaultdict(dict)
-        self._words_in: dict[tuple[ast.stmt, bool], frozenset[str]] = {}
         self._nearby: dict[str, set[str]] = defaultdict(set)
         """For a file, the everyday names that are followed in it."""
 
@@ -72,7 +75,8 @@ class _Sweep:
                 self.words.add(word)
                 again.update(self.index.having(word))
             elif home and word not in self._nearby[path]:
-                for each in {path} | {*self.index.having(word)} & {*self.index.having(home)}:
+                users = {*self.index.having(word)} & {*self.index.having(home)}
+                for each in {path} | (users if len(users) <= _MOST_USERS else set()):
                     self._nearby[each].add(word)
                     again.add(each)
         for feed in (each for each in found.feeds if each not in self.feeds[each.name]):
@@ -100,14 +104,15 @@ class _Sweep:
         if module is None or module.path != path:
             return set()
         again: set[str] = set()
-        local = self._nearby[path]
+        local, in_file = self._nearby[path], self.index.words(path)
+        followed = in_file & self.words | in_file & local
         for scope, statement, is_body in _units(module):
             key = statement, is_body
-            if key not in self._words_in:
-                is_head = isinstance(statement, (*DEFINITIONS, ast.ClassDef)) and not is_body
-                nodes = getattr(statement, "decorator_list", ()) if is_head else [statement]
-                self._words_in[key] = words_of(" ".join(map(module.file.text_of, nodes)))
-            mine = self._words_in[key]
+            is_head = isinstance(statement, (*DEFINITIONS, ast.ClassDef)) and not is_body
+            text = " ".join(
+                map(module.file.text_of, getattr(statement, "decorator_list", ()) if is_head else [statement])
+            )
+            mine = words_of(text) if any(each in text for each in followed) else frozenset()
             words = {*(mine & self.words), *(mine & local)} - {getattr(statement, "name", "")} | (
                 mine & {*machine.SEEDS}
             )
@@ -120,6 +125,7 @@ class _Sweep:
                 found = self._survey(scope, statement, is_body, words, feeds)
                 done[key] = (words, len(feeds)), found
                 again |= self.learn(path, found)
+                followed.update(word for word, _ in found.carriers)
         return again
 
     def _may_wrap(self, statement: ast.stmt, module: scopes.Module) -> bool:
@@ -146,36 +152,26 @@ class _Kept(msgspec.Struct):
     broken: dict[str, str]
 
 
-def _stale(index: Index, kept: _Kept) -> set[str]:
-    """The files that changed, and those whose conditions rest on one."""
-    changed = {path for path in {*index.stamps, *kept.stamps} if index.stamps.get(path) != kept.stamps.get(path)}
-    users = defaultdict(list)
-    for path, found in kept.found.items() if changed else ():
-        for other in found.rests_on:
-            users[other].append(path)
-    waiting = [*changed, *(word for path in changed for word in index.words(path) if word in users)]
-    waiting += [path.replace("/__init__.py", ".py") for path in changed]
-    while waiting:
-        fresh = [each for each in users.pop(waiting.pop(), ()) if each not in changed]
-        changed.update(fresh)
-        waiting += fresh
-    return changed
-
-
 def sweep(index: Index, cuda: str, with_tests: bool = False) -> dict[str, Found]:
     """By file. The answer is kept, for all cards."""
     name = f"conditions {cuda} {with_tests}"
     stored = index.recall(name)
     kept = msgspec.msgpack.decode(stored, type=_Kept) if stored else _Kept({}, {}, {})
-    stale = _stale(index, kept)
+    changed = {path for path in {*index.stamps, *kept.stamps} if index.stamps.get(path) != kept.stamps.get(path)}
     index.broken.update({path: why for path, why in kept.broken.items() if index.stamps.get(path) == kept.stamps[path]})
-    if not stale:
+    if not changed:
         return kept.found
+    marks = index.recall(f"{name} marks") or {}
     with room_to_evaluate():
+        is_an_edit = stored and len(changed) <= _MOST_EDITED
+        stale = staleness.stale_files(index, changed, kept.found, marks) if is_an_edit else {*changed, *kept.found}
         work = _Sweep(index, cuda, with_tests, {path: each for path, each in kept.found.items() if path not in stale})
         for path, found in work.found.items():
             work.learn(path, found)
         using = {path for word in work.words for path in index.having(word)}
         work.run(stale & {*index.stamps} & {*using, *kept.found})
+        marks = {path: each for path, each in marks.items() if path not in changed}
+        marks |= {each.path: staleness.marks_of(each) for each in index.files_read() if each.path not in marks}
+    index.remember(f"{name} marks", marks)
     index.remember(name, msgspec.msgpack.encode(_Kept(index.stamps, work.found, index.broken)))
     return work.found

@@ -52,6 +52,8 @@ def find(thing: Any, name: str, frame: Frame) -> Value | None:
     if isinstance(thing, scopes.Module):
         frame.module.world.rests_on[frame.module.path].add(thing.path)
         return thing.attribute(name)
+    if isinstance(owner := getattr(thing, "kind", thing), scopes.Class):
+        frame.module.world.rests_on[frame.module.path].update(each.module.path for each in owner.lineage)
     if name in machine.SEEDS and may_be_overridden(thing) and (asking := _asking_subclass(thing.kind, name, frame)):
         return find(asking.any_class if type(thing) is AnyClass else asking.any_instance, name, frame)
     if type(thing) is Instance:
@@ -199,7 +201,6 @@ def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
     if name in instance.attributes:
         return instance.attributes[name]
     kind = instance.kind
-    frame.module.world.rests_on[frame.module.path].add(kind.module.path)
     if name == "__class__":
         return known(kind.any_class if instance.arguments is None else kind)
     storers = [method for each in kind.lineage for method in each.storers.get(name, ())]

@@ -158,6 +158,10 @@ def _bind(function: Function, node: Definition | ast.Lambda, arguments: list[Val
     return found
 
 
+def _yields(text: str) -> bool:
+    return ("yield" in text or "await " in text) and bool(_YIELDS.search(text))
+
+
 def _function(function: Function, arguments: list[Value], keywords: Variables, caller: Frame) -> Value:
     world, given = function.module.world, [*arguments, *keywords.values()]
     world.rests_on[caller.module.path].add(function.module.path)
@@ -167,7 +171,7 @@ def _function(function: Function, arguments: list[Value], keywords: Variables, c
     if key not in world.calls:
         text = function.module.file.text_of(function.node)
         is_far = is_guess and (guesses > _MOST_GUESSES or text.count("\n") > _LONGEST_GUESS)
-        node = None if is_far or (given and is_spent(caller)) or _YIELDS.search(text) else whole(function)
+        node = None if is_far or (given and is_spent(caller)) or _yields(text) else whole(function)
         if node is None:
             caller.far_doubts += 1
             return UNKNOWN

@@ -96,6 +96,10 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Value:
             return machine.item(container, key)
         if type(container) is Unknown:
             return REMEMBERED if container.kind == "remembered" else UNKNOWN
+        if type(container) is list and type(key) is Unknown and {*map(type, container)} == {int}:
+            return container[0] if len({*container}) == 1 else UNKNOWN  # as for a list with an entry for each card
+        if isinstance(container, scopes.Class) and container.is_enum and type(key) is str:
+            return container.member(key) or RAISES
         return (
             container[key] if isinstance(container, primitives.SEQUENCES) else RAISES if container is None else UNKNOWN
         )

@@ -9,6 +9,7 @@ from typing import Any
 from whyoff.source.cards import ALL
 from whyoff.source.evaluator import calls, expressions, machine, primitives, scopes
 from whyoff.source.evaluator.frame import Exit, Frame, Variables
+from whyoff.source.evaluator.patterns import case_test
 from whyoff.source.evaluator.things import Function, Imported, Unknown
 from whyoff.source.evaluator.values import (
     NO_NOTES,
@@ -69,7 +70,8 @@ def _evaluated(node: ast.expr, frame: Frame) -> Value:
 
 def _store(target: ast.expr, value: Value, frame: Frame) -> None:
     if key := expressions.key_of(target):
-        for stale in [each for each in frame.stored if each != key and re.search(rf"\b{re.escape(key)}\W", f"{each} ")]:
+        holding = (each for each in frame.stored if key in each and each != key)
+        for stale in [each for each in holding if re.search(rf"\b{re.escape(key)}\W", f"{each} ")]:
             frame.variables.pop(stale, None)
         if not isinstance(target, ast.Name):
             frame.stored[key] = target
@@ -157,7 +159,8 @@ def _narrow(test: ast.expr, outcome: bool, frame: Frame) -> None:
     """Inside `if x is not None`, `x` is not None."""
     while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         test, outcome = test.operand, not outcome
-    is_none = isinstance(test, ast.Compare) and ast.unparse(test).endswith((" is None", " is not None"))
+    is_identity = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)) and not test.ops[1:]
+    is_none = isinstance(test, ast.Compare) and is_identity and getattr(test.comparators[0], "value", 0) is None
     subject = test.left if isinstance(test, ast.Compare) and is_none else test
     value = frame.variables.get(expressions.key_of(subject))
     if value is None or len(value.options) < 2 or value.is_lazy:
@@ -212,7 +215,7 @@ def branch(sides: Sequence[Side], notes: Notes, frame: Frame) -> None:
 
 
 def _if(statement: ast.If, frame: Frame) -> None:
-    test = _evaluated(statement.test, frame)
+    test = _evaluated(ast.Yield() if statement is frame.unasked else statement.test, frame)
 
     def side(outcome: bool) -> None:
         _narrow(statement.test, outcome, frame)
@@ -221,25 +224,6 @@ def _if(statement: ast.If, frame: Frame) -> None:
     yes, no = test.truth()
     neither = ALL & ~(yes | no)
     branch([(yes | neither, partial(side, True)), (no | neither, partial(side, False))], decided(test.notes), frame)
-
-
-def case_test(subject: ast.expr, case: ast.match_case) -> ast.expr:
-    """A `case` as the comparison that it stands for, at the pattern's place."""
-
-    def test(node: ast.expr, pattern: ast.pattern) -> ast.expr:
-        if isinstance(pattern, (ast.MatchValue, ast.MatchSingleton)):
-            value = pattern.value if isinstance(pattern, ast.MatchValue) else ast.Constant(pattern.value)
-            return ast.Compare(node, [ast.Eq()], [value])
-        if isinstance(pattern, ast.MatchOr):
-            return ast.BoolOp(ast.Or(), [test(node, each) for each in pattern.patterns])
-        if isinstance(pattern, ast.MatchSequence) and pattern.patterns[1:]:
-            parts = [test(ast.Subscript(node, ast.Constant(n)), each) for n, each in enumerate(pattern.patterns)]
-            return ast.BoolOp(ast.And(), parts)
-        return ast.Constant(True) if isinstance(pattern, ast.MatchAs) and not pattern.pattern else ast.Yield()
-
-    found = test(subject, case.pattern)
-    found = ast.BoolOp(ast.And(), [found, case.guard]) if case.guard else found
-    return ast.fix_missing_locations(ast.copy_location(found, case.pattern))
 
 
 def _match(statement: ast.Match, frame: Frame) -> None:

@@ -54,6 +54,8 @@ class Frame:
     breaks: list[Exit] = field(default_factory=list)
     continues: list[Exit] = field(default_factory=list)
     stored: dict[str, ast.expr] = field(default_factory=dict)
+    unasked: ast.stmt | None = None
+    """An `if` whose test is taken as unknown, to save evaluating it."""
     trying: int = 0
     doubts: int = 0
     """Counts the things done here that could raise, for all we know."""

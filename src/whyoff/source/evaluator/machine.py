@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from whyoff.hardware.catalogue import Gpu
@@ -91,6 +92,7 @@ _DRIVER = {
 _HARMLESS = re.compile(r"torch\.(device|cuda\.(current_device|is_initialized|_\w+))|pynvml\.nvmlDeviceGetHandle\w+")
 
 
+@cache
 def is_there(module: str) -> bool | None:
     return False if _OTHER_VENDORS.fullmatch(module) else True if module.partition(".")[0] in _ALWAYS_THERE else None
 
@@ -105,7 +107,7 @@ def attribute(thing: External, name: str, cuda: str) -> Value | None:
         return known(cuda, ("host", f"CUDA {cuda}"))
     if dotted in _CONSTANTS:
         return known(_CONSTANTS[dotted], HOST)
-    if _OTHER_VENDORS.fullmatch(dotted):
+    if is_there(dotted) is False:
         return Value((), frozenset([HOST]))
     if thing.name.startswith("<"):
         return _FACTS.get(dotted, UNKNOWN)

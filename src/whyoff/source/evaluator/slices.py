@@ -25,6 +25,10 @@ class Slice:
         self.chosen = self._storing(words) if stores_only else self._following(self.words)
         is_short = not stores_only and len(self._rows) < _SHORT
         returns = {row[0] for row in self._rows if is_short and isinstance(row[0], ast.Return)}
+        own = {"self"}.union(*(stores for _, _, stores, _ in self._rows)) if not stores_only else set()
+        others = (each for each in self._rows if isinstance(each[0], ast.If) and each[0] not in self.chosen)
+        self._unasked = {statement for statement, mentions, _, _ in others if not own.isdisjoint(mentions)}
+        """Tests of local values that mention none of the words, and that are needed for a way out alone."""
         self._needed = self._behind(self.chosen | returns)
 
     def _add(self, body: list[ast.stmt], file: File, around: tuple[ast.stmt, ...]) -> None:
@@ -57,6 +61,7 @@ class Slice:
     def _behind(self, chosen: set[ast.stmt]) -> set[ast.stmt]:
         """Every way out is needed too, since it decides which cards get further."""
         needed, words, size = set(chosen), set[str](), -1
+        entered = set[ast.stmt]()
         last = max((each.end_lineno or 0 for each in chosen), default=0)
         while size != len(needed) + len(words):
             size = len(needed) + len(words)
@@ -67,11 +72,14 @@ class Slice:
                     words |= mentions
                     needed.update(around)
                 elif leaves:
-                    needed.update(around)
-        return needed
+                    needed.update(each for each in around if each not in self._unasked)
+                    entered.update(around)
+        self._unasked = entered - needed
+        return needed | entered
 
     def has_stored(self, key: str) -> bool:
         return any(expressions.key_of(each) == key for statement in self.chosen for each in scopes.stored_by(statement))
 
     def wants(self, statement: ast.stmt, frame: Frame) -> bool:
+        frame.unasked = statement if statement in self._unasked else None
         return statement in self._needed

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from whyoff.source.evaluator import machine
@@ -11,7 +11,14 @@ from whyoff.source.evaluator.things import External
 from whyoff.source.evaluator.values import UNKNOWN, Value, known
 from whyoff.source.index import Index
 
-_DEEPEST = 40
+_DEEPEST, _NEAR = 40, 1000
+
+
+def _matches(pattern: str, word: str, text: str) -> Iterator[re.Match[str]]:
+    """A match holds the word, so only the text near it is searched."""
+    if (first := text.find(word)) < 0:
+        return iter(())
+    return re.compile(pattern).finditer(text, max(first - _NEAR, 0), text.rfind(word) + len(word) + _NEAR)
 
 
 class World:
@@ -59,12 +66,13 @@ class World:
 
     def files_with(self, word: str, pattern: str, asker: Module, most: int | None = 40) -> list[str] | None:
         """One entry for each match in the files that hold the word, or None if those are too many to look through."""
-        self.rests_on[asker.path].add(word)
         if (word, pattern) not in self._written:
             paths = self.index.having(word)
             self._written[word, pattern] = (
-                [path for path in paths for _ in re.finditer(pattern, self.index.text(path))]
+                [path for path in paths for _ in _matches(pattern, word, self.index.text(path))]
                 if most is None or len(paths) <= most
                 else None
             )
+        if self._written[word, pattern] is not None:
+            self.rests_on[asker.path].add(word)
         return self._written[word, pattern]

@@ -1,0 +1,43 @@
+"""Starts the probe so that a job evaluates expressions in the engine's modules, in place of rehearsing a launch."""
+
+import importlib
+import importlib.util
+import signal
+import sys
+from pathlib import Path
+
+
+def _value(prelude: list[str], expression: str, names: dict) -> bool | None:
+    signal.alarm(5)
+    try:
+        exec("\n".join(prelude), names)
+        return bool(eval(expression, names))
+    except BaseException:
+        return None
+
+
+def _evaluate(job: dict):
+    for name, questions in job["questions"].items():
+        signal.alarm(120)
+        try:
+            names = vars(importlib.import_module(name))
+        except BaseException:
+            continue
+        yield {"module": name, "values": [_value(*each, dict(names)) for each in questions]}
+
+
+if __name__ == "__main__":
+    del sys.path[0]
+    spec = importlib.util.spec_from_file_location(
+        "whyoff_probe", Path(__file__).parents[2] / "src/whyoff/probe/__init__.py"
+    )
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    server = importlib.import_module("whyoff_probe.server")
+    install = server.loader.install
+
+    def install_for_questions(setup: dict, adapter: object) -> None:
+        adapter.rehearse = _evaluate
+        install(setup, adapter)
+
+    server.loader.install = install_for_questions
+    server.serve()
