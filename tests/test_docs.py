@@ -51,3 +51,12 @@ def test_the_evidence_pages_show_real_output(page, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     command, shown = block(page, "console").split("\n", 1)
     assert whyoff(*shlex.split(command)[2:], cwd=ROOT).stdout.split() == shown.split()
+
+
+@pytest.mark.engine
+def test_the_source_page_shows_real_output(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    for example in re.findall(r"```console\n(.*?)```", (ROOT / "docs/source.md").read_text(), re.DOTALL):
+        command, shown = example.split("\n", 1)
+        printed = whyoff(*shlex.split(command)[2:]).stdout
+        assert [part for part in map(str.strip, shown.split("[…]")) if part not in printed] == []
