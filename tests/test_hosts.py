@@ -152,6 +152,21 @@ def test_a_lost_controller_leaves_nothing_on_the_host(ssh, how):
     assert ("connection ended early" in said or "stopped answering" in said) == (how == signal.SIGSTOP)
 
 
+def test_a_host_that_freezes_midway_is_given_up_and_cleans_up_when_it_wakes(ssh):
+    name, own = ssh.host()
+    words = [sys.executable, "-m", "whyoff", "logs", LOG, "--grep=backend", "-f", "--on", name, "--connect-timeout=8"]
+    with started(words) as process:
+        assert process.stdout.readline()
+        (agent,) = processes_of(own)
+        os.kill(agent, signal.SIGSTOP)
+        try:
+            said = process.communicate(timeout=60)[1]
+        finally:
+            os.kill(agent, signal.SIGCONT)
+    assert (process.returncode, said) == (2, f"whyoff: {name}: it stopped answering for 8 s (--connect-timeout).\n")
+    until(lambda: not processes_of(own) and not left_on(own))
+
+
 def test_ctrl_c_ends_the_sampling_on_the_host_and_keeps_the_verdict(ssh, tmp_path):
     name, own = ssh.host()
     driver = (

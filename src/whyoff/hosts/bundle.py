@@ -18,6 +18,7 @@ from whyoff.hosts.greeting import Interpreter
 
 _PURE = ("whyoff", "packaging", "pynvml", "tomli", "yaml")
 """Each runs without its compiled part, if it has one."""
+_STAYING = ("whyoff/cli/", "whyoff/render/")
 _OLDEST = {"msgspec": Version("0.19"), "tree_sitter": Version("0.25"), "tree_sitter_bash": Version("0.25")}
 _packing = threading.Lock()
 
@@ -57,14 +58,16 @@ def _archive(python: Interpreter, pure: tuple[str, ...], compiled: tuple[str, ..
     places = [_place(module) for module in pure]
     bytecode = f".cpython-{python.version.replace('.', '')}.pyc"  # it saves the host most of its start-up
     packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as archive:
         for place in (*places, *(_compiled_for(python, module) for module in compiled)):
             for file in sorted(place.rglob("*")) if place.is_dir() else [place]:
                 name = file.relative_to(place.parent)
                 useless = file.suffix in (".so", ".pyi") and place in places
                 useless |= file.suffix == ".pyc" and not file.name.endswith(bytecode)
-                if file.is_file() and not useless and name.parts[:2] != ("whyoff", "cli"):
-                    archive.add(file, str(name))
+                if file.is_file() and not useless and not str(name).startswith(_STAYING):
+                    entry, content = tarfile.TarInfo(str(name)), file.read_bytes()  # with no owner to look up
+                    entry.size, entry.mtime = len(content), int(file.stat().st_mtime)
+                    archive.addfile(entry, io.BytesIO(content))
     return packed.getvalue()
 
 

@@ -25,7 +25,7 @@ def take(count):
         taken += os.read(0, count - len(taken)) or sys.exit()
     return taken
 library = os.path.join(sys.argv[1], "library")
-tarfile.open(fileobj=io.BytesIO(take(int(take(12))))).extractall(library)
+tarfile.open(fileobj=io.BytesIO(take(int(take(12))))).extractall(library, numeric_owner=True)
 signal.alarm(0)
 sys.path.insert(0, library)
 from whyoff.hosts import agent

@@ -165,7 +165,11 @@ def on_each(hosts: Hosts, jobs: Sequence[Job], options: Options, progress: Calla
     stops = [
         (target, order) for order in orders for target in order.hosts if target == order.maker or not order.job.sweep
     ]
-    progress("Installing, and checking that each host loads its file")
+    if not jobs[0].sweep:
+        progress("Installing, and checking that each host loads its file")
     answers = [*fleet.in_parallel([partial(round_.deliver, *stop) for stop in stops]), *round_.answers]
     groups = drift.grouped({each.label: drift.gist(each.result) for each in answers if not each.failure})
-    return Fleet(drift=survey.drift, groups=tuple(groups.values()), hosts=tuple(answers))
+    installed = [each.result.installed for each in answers if each.result and each.result.installed]
+    written = tuple(Path(file).name for each in installed for file in each.files)
+    lasting = tuple(each for each in survey.drift if not each.name.endswith(written))  # the survey came first
+    return Fleet(drift=lasting, groups=tuple(groups.values()), hosts=tuple(answers))
