@@ -84,6 +84,16 @@ def test_a_layer_has_the_pins_and_no_gpu_package(mirror):
     assert {"sgl_kernel", "triton", "datasets"} <= set(found.stand_ins)
 
 
+def test_an_unpinned_transformers_is_that_of_the_releases_day(mirror, tmp_path):
+    index = tmp_path / "index"
+    wheel(index / "sglang", "sglang", "0.3", ["torch==2.9.1", "transformers>=5"])
+    for name, months in {"sglang": {"0.3": 2}, "transformers": {"5.3.0": 1, "5.6.0": 3}}.items():
+        links = [(f"{name}-{version}-py3-none-any.whl", month) for version, month in months.items()]
+        page = (f'<a href="{file}" data-upload-time="2025-0{month}-01T00:00:00Z">{file}</a>' for file, month in links)
+        (index / name / "index.html").write_text("".join(page))
+    assert installed(locate("sglang", "sglang==0.3", None, print).paths[0]) == ["transformers-5.3.0"]
+
+
 def test_versions_share_one_torch_and_prefer_a_cpu_build(mirror, tmp_path, monkeypatch):
     wheel(tmp_path / "links", "torch", "2.9.0+cpu")
     settings = tmp_path / "pip.conf"

@@ -89,3 +89,9 @@ def test_a_fix_that_the_engine_warns_of_is_left_out_of_the_corrected_command(tmp
     assert "incorrect outputs" in cautions["prefix-cache"]
     assert "negatively impacts" in cautions["overlap-scheduling"]
     assert (report.corrected_command, report.features["decode-cuda-graphs"].state) == (None, "n/a")
+
+
+def test_a_switch_in_the_options_file_is_overridden_by_its_opposite(tmp_path):
+    (tmp_path / "options.yaml").write_text("enforce-eager: true\n")
+    report = check("h100", "llama-3.1-8b", f"--config {tmp_path / 'options.yaml'}")
+    assert {(each.fix.add, each.fix.verified) for each in report.findings} == {(("--no-enforce-eager",), True)}
