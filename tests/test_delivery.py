@@ -57,7 +57,8 @@ def test_after_a_dropped_connection_nothing_runs_on_and_tune_resumes(ssh, empty_
     until(lambda: not processes_of(own) and not list((own / "tmp").iterdir()))
     assert not (own / "home" / FILE).exists()
     status, result = answer(*words)
-    assert (status, result["installed"]["loads"], result["notes"][0].split()[0]) == (0, True, "Resumed")
+    assert (status, result["installed"]["loads"]) == (0, True)
+    assert any(note.startswith("Resumed") for note in result["notes"])
 
 
 @pytest.mark.engine

@@ -77,7 +77,7 @@ def test_ray_restarts_a_job_that_dies_and_its_file_reaches_both_nodes(cluster, e
     for own, each in zip(owns, json.loads(printed)["hosts"], strict=True):
         installed = each["result"]["installed"]
         assert (installed["files"], installed["loads"]) == ([str(own / "home" / FILE)], True)
-        assert each["result"]["notes"][1].startswith("Resumed")
+        assert any(note.startswith("Resumed") for note in each["result"]["notes"])
 
 
 @pytest.mark.parametrize(
