@@ -1,6 +1,5 @@
 """Rehearses one launch on an engine and on a patched copy of it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,23 +14,7 @@ from whyoff.rehearsal.result import Rehearsal
 from whyoff.rehearsal.scene import Options, Scene
 
 _EXAMPLES = {"sglang": "sglang serve --tp-size 2 --model-path", "vllm": "vllm serve --tensor-parallel-size 2"}
-_SMALL_MOE = {
-    "architectures": ["Qwen3MoeForCausalLM"],
-    "model_type": "qwen3_moe",
-    "torch_dtype": "bfloat16",
-    "hidden_size": 2048,
-    "head_dim": 128,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 4,
-    "num_hidden_layers": 2,
-    "num_experts": 128,
-    "num_experts_per_tok": 8,
-    "moe_intermediate_size": 768,
-}
-
-
-def _write_small_moe(folder: Path) -> None:
-    (folder / "config.json").write_text(json.dumps(_SMALL_MOE))
+_SMALL_MOE = str(Path(__file__).with_name("small-moe"))
 
 
 def _copy(original: Path, contents: Mapping[str, bytes], copy: Path) -> None:
@@ -67,9 +50,8 @@ def rehearse(engine: str, contents: Mapping[str, bytes], launch: Sequence[str], 
     """With no launch, that of a small MoE model on two cards. None for a package that is no engine."""
     if not launch and engine not in _EXAMPLES:
         return None
-    model = cache.built("models", "small-moe", _write_small_moe)
-    words = launch or [*_EXAMPLES[engine].split(), str(model)]
-    result = Rehearsed(" ".join(words).replace(str(model), "SMALL-MOE"), is_example=not launch)
+    words = launch or [*_EXAMPLES[engine].split(), _SMALL_MOE]
+    result = Rehearsed(" ".join(words).replace(_SMALL_MOE, "SMALL-MOE"), is_example=not launch)
     try:
         scene = Scene(words, options)
     except InputError as error:
