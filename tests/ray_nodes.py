@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,8 @@ def running(folders):
         # Without this file the head asks the clouds' metadata addresses, even with usage stats off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, "whyoff.py").write_text("raise ImportError('a node has no whyoff')")
-        variables, ports = STAY_HERE | {"HOME": home, "RAY_TMPDIR": home}, (free_port(), free_port())
+        variables = STAY_HERE | {"HOME": home, "RAY_TMPDIR": home, "RAY_AUTH_TOKEN": secrets.token_hex()}
+        ports = free_port(), free_port()
         command = [sys.executable, __file__, *map(str, (*ports, *folders))]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=os.environ | variables | {"PYTHONPATH": home}, cwd=home, **pipes) as nodes:

@@ -29,7 +29,7 @@ class Source:
     requirements: tuple[str, ...] = ()
     cached: bool = False
     """Whether the files are whyoff's own copy of a release."""
-    beside: dict[str, "Source"] = field(default_factory=dict)
+    beside: "dict[str, Source]" = field(default_factory=dict)
     """The kernel libraries that are installed with it."""
 
 

@@ -31,7 +31,8 @@ def _typical(samples: Sequence[Reading]) -> Reading:
         if name != "throttle_reasons" and (values := [v for each in samples if (v := getattr(each, name)) is not None])
     }
     reasons = Counter(reason for each in samples for reason in each.throttle_reasons)
-    return Reading(**medians, throttle_reasons=tuple(name for name, n in reasons.items() if 2 * n >= len(samples)))
+    usual = [name for name, n in reasons.items() if 2 * n >= len(samples)]
+    return Reading(**medians, throttle_reasons=tuple(usual))
 
 
 def _timeline(samples: Sequence[Reading], grounds: Sequence[Ground], full_watts: float | None) -> Timeline:
