@@ -17,7 +17,7 @@ LAUNCHES = {
     "sglang": ["sglang", "serve", "--model-path", str(MODELS / "deepseek-v3-fp8"), "--tp-size", "8"],
     "vllm": ["vllm", "serve", str(MODELS / "vllm-deepseek-v3"), "-tp", "8"],
 }
-_VLLM = "16.0 17.1 18.1 19.1 20.2 21.0 22.1 23.0 24.0 25.1 26.0 27.1 28.0 29.0 30.0 31.0 32.0 33.0 34.0 35.0"
+_VLLM = "16.0 17.1 18.1 20.2 22.1 24.0 26.0 27.1 30.0 32.0 33.0 34.0 35.0"
 RELEASES = [
     *(f"sglang=={each}" for each in (*(f"0.5.{patch}" for patch in range(9, 24)), "1.0.1")),
     *(f"vllm==0.{each}" for each in _VLLM.split()),
