@@ -99,7 +99,9 @@ def _why_it_differs(page: Page, contrast: Contrast, columns: Sequence[Column], e
     for (value, _), indexes in alike.items():
         feature, causes = columns[indexes[0]].features[contrast.name], contrast.causes[indexes[0]]
         reason = f": {feature.reason}" if feature.reason else ""
-        page.add(f"{', '.join(columns[each].label for each in indexes)}: {value}{reason}", 2, 4)
+        cards = {subject.gpu for each in indexes if (subject := columns[each].subject)}
+        whose = f" (the values below are {columns[indexes[0]].label}'s)" if len(cards) > 1 and causes else ""
+        page.add(f"{', '.join(columns[each].label for each in indexes)}: {value}{reason}{whose}", 2, 4)
         missed = [each for each in feature.candidates if each.outcome == "rejected" and each.name in chosen]
         for each in missed:
             text_causes.candidate(page, each, 4, everything)
