@@ -157,4 +157,8 @@ def kernel_builds(
                 found.append(KernelBuild(dotted, "unknown", called_at, package))
         elif _COMPILED.fullmatch(dotted) or dotted.startswith("flashinfer."):
             found.append(KernelBuild(dotted, "unknown", called_at))
+    return missing_first(found)
+
+
+def missing_first(found: Iterable[KernelBuild]) -> list[KernelBuild]:
     return sorted(found, key=lambda each: ("missing", "built", "unknown").index(each.status))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import decode_source
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from whyoff.source.evaluator.world import World
 from whyoff.source.files import PARSE_ERRORS
 from whyoff.source.gates import Columns, conditions_of, gate_of
 from whyoff.source.index import Index
+from whyoff.source.libraries import missing_first
 from whyoff.source.rewrites import Rewriter
 from whyoff.source.sites import Site, Sites, Unit
 from whyoff.source.sweep import room_to_evaluate, sweep
@@ -66,10 +68,8 @@ def _frame_at(site: Site, feeds: list[Feed]) -> Frame | None:
 def _same_place(site: Site, sites: Sites, made: list[Edit]) -> Site | None:
     """In the edited file: the same statement, and the same way down from it."""
     module, line = sites.module_at(site.unit.path), edits.moved(site.statement.lineno, made)
-    way = [list(ast.iter_child_nodes(up)).index(node) for node, up in site.ancestry() if not isinstance(node, ast.stmt)]
-    way = way[
-        : next(n for n, (node, _) in enumerate([*site.ancestry(), (site.statement, None)]) if node is site.statement)
-    ]
+    below = takewhile(lambda pair: not isinstance(pair[0], ast.stmt), site.ancestry())
+    way = [list(ast.iter_child_nodes(up)).index(node) for node, up in below]
     for unit in sites.units(module, "", line) if module else ():
         alike = (each for each in unit.nodes if type(each) is type(site.statement))
         for node in (each for each in alike if getattr(each, "lineno", 0) == line):
@@ -90,9 +90,12 @@ class _Patcher:
         self.made: dict[str, list[Edit]] = defaultdict(list)
         self.opened: list[tuple[Condition, Site, Choice, Opening]] = []
         self._contents: dict[str, bytes] = {}
+        self._passed = [each for found in sweep(self.index, self.sites.world.cuda).values() for each in found.feeds]
 
     def content(self, path: str) -> bytes:
-        return self._contents.setdefault(path, (self.index.source.root / path).read_bytes())
+        if path not in self._contents:
+            self._contents[path] = (self.index.source.root / path).read_bytes()
+        return self._contents[path]
 
     def after(self, made: dict[str, list[Edit]]) -> Sites:
         texts = {path: decode_source(edits.edited(self.content(path), each)) for path, each in made.items()}
@@ -111,9 +114,8 @@ class _Patcher:
         return None
 
     def _feeds(self, unit: Unit) -> list[Feed]:
-        known = (each for found in sweep(self.index, self.sites.world.cuda).values() for each in found.feeds)
         name, places = getattr(unit.root, "name", ""), (None, (unit.path, unit.root.lineno))
-        return [each for each in known if each.name == name and each.place in places]
+        return [each for each in self._passed if each.name == name and each.place in places]
 
     def open(self, condition: Condition, reference: Choice) -> str | None:
         """Returns why it cannot."""
@@ -174,15 +176,15 @@ def _chosen(conditions: list[Condition], path: str, line: int, patcher: _Patcher
     return found
 
 
-def _kin(condition: Condition, site: Site, outcome: bool, other: Condition, sites: Sites) -> str | None:
+def _kin(condition: Condition, backends: set[str], other: Condition, sites: Sites) -> str | None:
     """`patch` for a condition that must open with this one, and `list` for one that is about the same thing."""
     mine, theirs = (set(_SWITCH.findall(losses.words(each))) for each in (condition, other))
     feature = losses.feature_of(condition)
     is_narrow = feature is not None and feature == losses.feature_of(other) and not feature.endswith("-backend")
     if is_narrow and any(losses.feature_in(each) == feature for each in mine & theirs):
         return "patch"
-    names, there = guarded.backends(site, outcome), guarded.site_of(other, sites)
-    if names and there and names & (guarded.backends(there, True) | guarded.backends(there, False)):
+    there = guarded.site_of(other, sites) if backends else None
+    if there and backends & (guarded.backends(there, True) | guarded.backends(there, False)):
         return "list"
     return "list" if is_narrow else None
 
@@ -213,13 +215,11 @@ def propose(
         if problem := patcher.open(condition, reference):
             raise InputError(f"The condition at {path}:{condition.line} {problem}.")
         related: list[Gate] = []
-        outcome = guarded.outcome_for(condition, gpu, reference)
+        backends = guarded.backends(patcher.opened[0][1], guarded.outcome_for(condition, gpu, reference))
         for other in (each for each in lost if each != condition and each not in origins):
-            kin, card = (
-                _kin(condition, patcher.opened[0][1], outcome, other, patcher.sites),
-                patcher.reference_for(other),
-            )
-            if kin and (kin == "list" or only or not card or patcher.open(other, card)):
+            kin = _kin(condition, backends, other, patcher.sites)
+            card = patcher.reference_for(other) if kin == "patch" and not only else None
+            if kin and (not card or patcher.open(other, card)):
                 related.append(gate_of(other, columns))
         progress("Following the guarded calls")
         builds = _builds(patcher, sources.kernel_libraries(source, progress))
@@ -250,4 +250,4 @@ def _builds(patcher: _Patcher, libraries: list[Source]) -> tuple[KernelBuild, ..
         outcome = guarded.outcome_for(condition, patcher.gpu, reference)
         for each in guarded.builds_behind(site, outcome, patcher.sites, libraries, patcher.gpu, reference):
             found.setdefault(each.function, each)
-    return tuple(sorted(found.values(), key=lambda each: ("missing", "built", "unknown").index(each.status)))
+    return tuple(missing_first(found.values()))
