@@ -21,8 +21,7 @@ from pathlib import Path
 from whyoff.engines.locate import locate
 from whyoff.hardware import host
 from whyoff.hosts import local
-from whyoff.source.index import module_of
-from whyoff.source.sweep import is_test
+from whyoff.source.index import is_test, module_of
 
 CARDS = {"8.0": "a100", "9.0": "h100", "10.0": "b200", "12.0": "rtx-pro-6000"}
 MENTIONS = re.compile(

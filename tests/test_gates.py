@@ -4,8 +4,6 @@ import pytest
 from conftest import CASES
 from packages import ON_EACH, answer, package, run
 
-from whyoff.source.index import Index
-
 LABELLED = json.loads((CASES / "gates/gates.json").read_text())
 ENGINE = """
     import logging, torch
@@ -115,31 +113,6 @@ class TestOnASmallPackage:
         result = run("gates", "--engine", package(tmp_path, {"a.py": ENGINE, "b.py": "def ("}), "--gpu", "sm120")
         assert "Skipped engine/b.py: line 1" in result.stdout
         assert "can_fuse_allreduce" in result.stdout
-
-    def test_only_an_edited_file_and_its_users_are_read_again(self, tmp_path, monkeypatch):
-        helper = "import torch\ndef is_fast(): return torch.cuda.get_device_capability()[0] == 9"
-        user = "from engine.helper import is_fast\nif is_fast():\n    go()"
-        folder = package(tmp_path, {"other.py": ENGINE, "helper.py": helper, "user.py": user})
-        words = "gates", "user.py", "--engine", folder, "--all", "--gpu"
-        assert answer(*words, "sm120")["gates"][0]["verdicts"]["12.0"] == "false"
-        read, text = set(), Index.text
-        monkeypatch.setattr(Index, "text", lambda self, path: read.add(path) or text(self, path))
-        assert answer(*words, "a100")["gates"][0]["verdicts"]["8.0"] == "false"
-        assert read == set()
-        (folder / "helper.py").write_text(helper.replace("== 9", ">= 9"))
-        assert answer(*words, "sm120")["gates"][0]["verdicts"]["12.0"] == "true"
-        assert read == {"engine/helper.py", "engine/user.py"}
-
-    def test_a_capability_that_is_passed_on_survives_an_edit_elsewhere(self, tmp_path):
-        caller = (
-            "import torch\nfrom engine.user import pick_tile\ndef f(): pick_tile(torch.cuda.get_device_capability())"
-        )
-        user = "def pick_tile(capability):\n    if capability == (9, 0):\n        go()\n"
-        folder = package(tmp_path, {"caller.py": caller, "user.py": user})
-        words = "gates", "--engine", folder, "--all", "--gpu", "sm120"
-        assert answer(*words)["gates"][0]["verdicts"]["12.0"] == "false"
-        (folder / "other.py").write_text("x = 1")
-        assert answer(*words)["gates"][0]["verdicts"]["12.0"] == "false"
 
     def test_a_comment_cannot_drive_the_terminal(self, tmp_path):
         text = "import torch\n# \x1b[2Jgone\nif torch.cuda.get_device_capability()[0] == 9:\n    go()"

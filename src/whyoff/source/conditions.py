@@ -1,4 +1,4 @@
-"""What a survey finds in one file. Sets of cards are bits, so that it holds for whichever GPU is asked about later."""
+"""What a survey finds. Sets of cards are bits, so that it holds for whichever GPU is asked about later."""
 
 from typing import Any, Literal
 
@@ -105,4 +105,3 @@ class Found(Struct):
     """The names whose values follow the GPU, and that therefore lead to more conditions. An everyday name (`forward`)
     comes with its class or module, and is followed only into files that mention that too."""
     feeds: list[Feed] = []
-    rests_on: set[str] = set()

@@ -23,7 +23,7 @@ def feed_parameters(function: Function, feeds: Iterable[Feed], frame: Frame) -> 
         name = slot if isinstance(slot, str) else names[slot] if slot < len(names) else ""
         if name in names and _ABOUT_THE_CARD.search(name) and frame.variables[name].is_unknown:
             value = gathered(feed.options, _FED)
-            if feed.row and (home := module.world.module(feed.row[0], module)):
+            if feed.row and (home := module.world.module(feed.row[0])):
                 pair = [lifted(lambda thing, at=at: thing[at], value) for at in (0, 1)]
                 value = calls.call(home.own(feed.row[1]) or UNKNOWN, pair, {}, frame)
             given[name] = joined([value, given.get(name, value)])

@@ -3,11 +3,15 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_COMPOUND = {each for each in ast.stmt.__subclasses__() if {"body", "cases"} & {*each._fields}}
+_COMPOUND -= {*DEFINITIONS, ast.ClassDef}
 
 _SPACES = bytes(code if (chr(code).isalnum() and code < 128) or code == 95 else 32 for code in range(256))
 _LONG_STRING = re.compile(r'""".*?"""' + r"|'''.*?'''", re.DOTALL)
@@ -21,8 +25,12 @@ def split_words(content: bytes) -> list[bytes]:
     return content.translate(_SPACES).split()
 
 
+def listed_words(text: str) -> list[str]:
+    return text.encode(errors="replace").translate(_SPACES).decode().split()
+
+
 def words_of(text: str) -> frozenset[str]:
-    return frozenset(text.encode(errors="replace").translate(_SPACES).decode().split())
+    return frozenset(listed_words(text))
 
 
 def parse(text: str) -> ast.Module:
@@ -33,7 +41,9 @@ def parse(text: str) -> ast.Module:
 
 def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
     """The statement lists that run in the same scope as a compound statement."""
-    if isinstance(statement, (*DEFINITIONS, ast.ClassDef)):
+    if type(statement) is ast.If:
+        return [statement.body, statement.orelse] if statement.orelse else [statement.body]
+    if type(statement) not in _COMPOUND:
         return []
     parts = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     found = [getattr(statement, name, None) for name in ("body", "orelse", "finalbody")]
@@ -43,7 +53,7 @@ def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
 def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for statement in body:
         yield statement
-        if hasattr(statement, "body") or isinstance(statement, ast.Match):
+        if type(statement) in _COMPOUND:
             for block in blocks(statement):
                 yield from statements(block)
 
@@ -94,6 +104,15 @@ class File:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def _lengths(self) -> Sequence[int]:
+        """Of the text before each line, without line ends. A list of the lines would take five times the memory."""
+        return array("L", accumulate(map(len, self.text.split("\n")), initial=0))
+
+    def between(self, first: int, last: int) -> str:
+        """Those lines, without the last line end."""
+        return self.text[self._lengths[first - 1] + first - 1 : self._lengths[last] + last - 1]
+
     def whole(self, node: Definition) -> Definition:
         """The function with its parameters and body. Raises one of `PARSE_ERRORS`."""
         if node.lineno not in self._unparsed:
@@ -117,17 +136,19 @@ class File:
         if isinstance(node, DEFINITIONS) and node.lineno in self._unparsed:
             start, end = self._unparsed[node.lineno]
             return self.text[start:end]
-        return "\n".join(self.lines[node.lineno - 1 : node.end_lineno])
+        if isinstance(node, ast.ClassDef) and isinstance(last := node.body[-1], (*DEFINITIONS, ast.ClassDef)):
+            return f"{self.between(node.lineno, max(last.lineno - 1, node.lineno))}\n{self.text_of(last)}"
+        return self.between(node.lineno, node.end_lineno or node.lineno)
 
     def head_of(self, statement: ast.stmt) -> str:
         """The lines of a statement that come before the first statement inside it."""
-        if not (inner := blocks(statement) if hasattr(statement, "body") or hasattr(statement, "cases") else None):
+        if not (inner := blocks(statement)):
             return self.text_of(statement)
-        return "\n".join(self.lines[statement.lineno - 1 : max(inner[0][0].lineno - 1, statement.lineno)])
+        return self.between(statement.lineno, max(inner[0][0].lineno - 1, statement.lineno))
 
     def comment_above(self, line: int) -> str | None:
         found: list[str] = []
-        while line > 1 and self.lines[line - 2].lstrip().startswith("#"):
+        while line > 1 and (text := self.between(line - 1, line - 1)).lstrip().startswith("#"):
             line -= 1
-            found.insert(0, self.lines[line - 1].strip("# \t"))
+            found.insert(0, text.strip("# \t"))
         return " ".join(filter(None, found)) or None

@@ -11,8 +11,8 @@ from whyoff.findings.gates import Column, Gate, GateMap, MissingKey, Movement, O
 from whyoff.source import cards, losses, movements
 from whyoff.source.cards import ALL, Choice
 from whyoff.source.conditions import Condition, Miss, verdict
-from whyoff.source.index import Index
-from whyoff.source.sweep import is_test, sweep
+from whyoff.source.index import Index, is_test
+from whyoff.source.sweep import sweep
 
 DEFAULT_CUDA = "13.0"
 _REFERENCES = ("h100", "b200")
@@ -111,7 +111,7 @@ class _Filter:
 
 def conditions_of(index: Index, cuda: str, with_tests: bool = False) -> tuple[list[Condition], list[Miss]]:
     """In the order of the source. Of several at one place the outermost stands."""
-    found = sweep(index, cuda, with_tests).values()
+    found = sweep(index, cuda, with_tests)
     places = {(each.file, each.line, each.column): each for one in found for each in reversed(one.conditions)}
     misses = {(each.file, each.line): each for one in found for each in one.misses}
     return [places[key] for key in sorted(places)], [misses[key] for key in sorted(misses)]

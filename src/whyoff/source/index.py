@@ -3,25 +3,38 @@
 import copy
 import marshal
 import os
+import re
 import sys
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import decode_source
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from whyoff import cache
 from whyoff.engines.sources import Source
 from whyoff.errors import InputError
+from whyoff.source import halves
 from whyoff.source.files import PARSE_ERRORS, File, parse, split_words
 
 _LARGEST_FILE = 8 << 20
-_CHECKED_BYTES = 2 << 20
+_CHECKED_BYTES, _MANY_BYTES = 2 << 20, 8 << 20
 _KEPT, _SEARCHES = 60, 12
+_NOT_SERVING = re.compile(
+    r"/(tests?|testing|benchmarks?|examples?)/|/(test_|bench_|benchmark_|conftest)[^/]*$|_test\.py$|/data/(cutlass|cccl)/"
+)
 
 Stamp = tuple[int, int]
+_Entry = tuple[Stamp, bytes, str]
+"""With the file's words between spaces, and why it does not parse."""
+
+
+def is_test(path: str) -> bool:
+    return bool(_NOT_SERVING.search(path))
 
 
 def _stamps(root: Path, folder: str) -> Iterable[tuple[str, Stamp]]:
@@ -49,8 +62,12 @@ class Index:
         if not self.stamps:
             raise InputError(f"{source.root / source.name} holds no Python file.")
         self._files: dict[str, File | None] = {}
+        self.texts: dict[str, str] = {}
+        """Of the files read so far."""
+        self.packed: dict[str, bytes] = {}
+        """Compressed texts that an earlier run kept, of files that have not changed since."""
         self._having: dict[str, list[str]] = {}
-        known: dict[str, tuple[Stamp, bytes, str]] = self.recall("words") or {}
+        known: dict[str, _Entry] = self.recall("words") or {}
         self._entries = {path: known[path] for path in self.stamps if known.get(path, (0,))[0] == self.stamps[path]}
         if changed := [path for path in self.stamps if path not in self._entries]:
             self._read(changed)
@@ -60,19 +77,26 @@ class Index:
 
     def _read(self, paths: list[str]) -> None:
         """The newest files are the ones that someone may have broken, so those are parsed in full."""
-        unchecked = _CHECKED_BYTES
-        for path in sorted(paths, key=lambda each: -self.stamps[each][1]):
-            content, problem = b"", ""
-            try:
-                if self.stamps[path][0] > _LARGEST_FILE:
-                    raise ValueError(f"larger than {_LARGEST_FILE >> 20} MB")
-                content = (self.source.root / path).read_bytes()
-                if unchecked > 0:
-                    unchecked -= len(content)
-                    parse(decode_source(content))
-            except (*PARSE_ERRORS, OSError) as error:
-                content, problem = b"", _explained(error)
-            self._entries[path] = self.stamps[path], b" ".join([b"", *set(split_words(content)), b""]), problem
+        paths.sort(key=lambda each: -self.stamps[each][1])
+        before = dict(zip(paths, accumulate((self.stamps[each][0] for each in paths), initial=0), strict=False))
+
+        def read(part: halves.Part) -> list[dict[str, _Entry]]:
+            mine = paths[part.number :: part.count]
+            return part.gather({path: self._entry(path, before[path] < _CHECKED_BYTES) for path in mine})
+
+        for entries in halves.shared(read, before[paths[-1]] > _MANY_BYTES):
+            self._entries |= entries
+
+    def _entry(self, path: str, is_checked: bool) -> _Entry:
+        try:
+            if self.stamps[path][0] > _LARGEST_FILE:
+                raise ValueError(f"larger than {_LARGEST_FILE >> 20} MB")
+            content, problem = self._content(path), ""
+            if is_checked:
+                parse(decode_source(content))
+        except (*PARSE_ERRORS, OSError) as error:
+            content, problem = b"", _explained(error)
+        return self.stamps[path], b" ".join([b"", *set(split_words(content)), b""]), problem
 
     def _kept_at(self, kind: str) -> Path:
         ours = cache.stamp(Path(__file__).parent), cache.stamp(Path(__file__).parents[1] / "hardware"), sys.version
@@ -114,13 +138,17 @@ class Index:
         return self._having[word]
 
     def text(self, path: str) -> str:
-        if file := self._files.get(path):
-            return file.text
-        try:
-            return decode_source((self.source.root / path).read_bytes())
-        except (*PARSE_ERRORS, OSError) as error:
-            self.give_up(path, error)
-            return ""
+        if path not in self.texts:
+            try:
+                packed = self.packed.get(path)
+                self.texts[path] = zlib.decompress(packed).decode() if packed else decode_source(self._content(path))
+            except (*PARSE_ERRORS, OSError) as error:
+                self.give_up(path, error)
+        return self.texts.get(path, "")
+
+    def _content(self, path: str) -> bytes:
+        with open(f"{self.source.root}/{path}", "rb", buffering=0) as file:
+            return file.read()
 
     def file(self, path: str) -> File | None:
         if path not in self._files and path not in self.broken:
@@ -130,14 +158,12 @@ class Index:
                 self.give_up(path, error)
         return None if path in self.broken else self._files[path]
 
-    def files_read(self) -> list[File]:
-        return [each for each in self._files.values() if each]
-
     def with_texts(self, texts: dict[str, str]) -> "Index":
         """The package as it would be with other texts in some files. Raises one of `PARSE_ERRORS`."""
         other = copy.copy(self)
         for text in texts.values():
             parse(text)
+        other.texts = {**self.texts, **texts}
         other._files = {**self._files, **{path: File(path, text) for path, text in texts.items()}}
         return other
 

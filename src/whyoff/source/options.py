@@ -11,9 +11,8 @@ from whyoff.findings.trace import Role
 from whyoff.source import definitions
 from whyoff.source.evaluator.scopes import Class, Scope
 from whyoff.source.files import last_name
-from whyoff.source.index import Index
+from whyoff.source.index import Index, is_test
 from whyoff.source.sites import Site, Sites
-from whyoff.source.sweep import is_test
 
 _SETTINGS = re.compile(r"(?i)args|config|cfg|setting|option|view|^get_\w+\(\)")
 _ASIDE = re.compile(r"multimodal_gen|diffusion|bench|/cli/|/tools?/")

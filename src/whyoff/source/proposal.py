@@ -90,7 +90,7 @@ class _Patcher:
         self.made: dict[str, list[Edit]] = defaultdict(list)
         self.opened: list[tuple[Condition, Site, Choice, Opening]] = []
         self._contents: dict[str, bytes] = {}
-        self._passed = [each for found in sweep(self.index, self.sites.world.cuda).values() for each in found.feeds]
+        self._passed = [each for found in sweep(self.index, self.sites.world.cuda) for each in found.feeds]
 
     def content(self, path: str) -> bytes:
         if path not in self._contents:

@@ -15,8 +15,7 @@ from whyoff.source.evaluator.values import UNKNOWN, Value
 from whyoff.source.evaluator.world import World
 from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, statements
-from whyoff.source.index import module_of
-from whyoff.source.sweep import is_test
+from whyoff.source.index import is_test, module_of
 
 _MANY = 5
 

@@ -1,23 +1,27 @@
-"""After an edit: the files whose conditions may have changed. If no file that rests on the edited one mentions a name
-whose meaning the edit can alter, it is the only one. Otherwise so are those, and all that rest on them in turn."""
+"""After an edit: the facts about the text that no longer hold, and the answers that rested on them."""
 
 import ast
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
-from whyoff.source.conditions import Found
-from whyoff.source.evaluator import scopes
-from whyoff.source.files import DEFINITIONS, File, statements, words_of
-from whyoff.source.index import Index
+from whyoff.source.evaluator import machine, scopes
+from whyoff.source.evaluator.basis import Graph, Node, reached, turned
+from whyoff.source.evaluator.world import count_matches
+from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, File, statements, words_of
+from whyoff.source.index import Index, module_of
 
-Marks = dict[int, list[str]]
-"""For one file: the checksum of each definition's text, and the names through which it can be reached."""
-_ANY = "*"
-"""Among names: any name at all, as a star import or a module's `__getattr__` gives."""
-_CHANGED = re.compile(r"(?m)^\s*(\w+)[.\[]|import (\*)")
-_WRITTEN = re.compile(r"\.(\w+)(?:: [^=\n]+)? ?[-+|&]?=(?!=)|(?:def |setattr\([^,]*,\W*)(\w+)")
+_STORED = re.compile(r"\.(\w+)(?:: [^=\n]+)? ?[-+|&]?=(?!=)")
+
+
+class _Piece(NamedTuple):
+    """A function, a class without its members, or another statement of a module or class."""
+
+    owner: str
+    text: str
+    names: frozenset[str]
 
 
 def _without_tail(text: str) -> str:
@@ -27,66 +31,66 @@ def _without_tail(text: str) -> str:
     return text.rstrip()
 
 
-def _pieces(file: File, body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, list[str]]]:
-    """The text of each definition and outermost statement, with the names that it bears on."""
+def _shape(file: File, node: ast.ClassDef) -> str:
+    """What is known of a class without asking for a member: its bases, its fields and its special methods."""
+    members = [(each, name) for each in statements(node.body) for name in scopes.bound_by(each)]
+    shaping = [name for each, name in members if not isinstance(each, DEFINITIONS) or name.startswith("__")]
+    declared = [ast.unparse(each) for each in node.body if isinstance(each, ast.AnnAssign) and not each.value]
+    asks = not machine.SEEDS.isdisjoint(words_of(file.text_of(node)))
+    return f"{[*map(ast.unparse, (*node.bases, *node.keywords))]} {shaping} {declared} {asks}"
+
+
+def _pieces(file: File, body: list[ast.stmt], owner: str = "") -> Iterator[_Piece]:
     for statement in body:
         text = " ".join(map(file.text_of, getattr(statement, "decorator_list", ())))
+        names = {name for each in statements([statement]) for name in scopes.bound_by(each)}
         if isinstance(statement, ast.ClassDef):
-            text += " ".join([statement.name, *map(ast.unparse, (*statement.bases, *statement.keywords))])
-            names = [*words_of(text)]  # an answer may rest on a base having no subclass
-            yield from _pieces(file, statement.body, statement.name)
-        elif isinstance(statement, DEFINITIONS):
-            text += _without_tail(file.text_of(statement))
-            declared = re.findall(r"global (.*)", text) if "global " in text else ()
-            names = [statement.name, *words_of(" ".join(declared))]
-        else:
-            text += file.text_of(statement)
-            names = [name for each in statements([statement]) for name in scopes.bound_by(each)]
-            names += ["".join(each) for each in _CHANGED.findall(text)]
-        special = [owner] if owner else [_ANY] * ("__getattr__" in names)
-        yield f"{owner} {text}", [*special, *(each for each in names if not each.startswith("__"))]
+            yield _Piece(owner, text + _shape(file, statement), frozenset(names))
+            yield from _pieces(file, statement.body, f"{owner}.{statement.name}")
+            continue
+        for inner in statements([statement]):
+            text += _without_tail(file.text_of(inner)) if inner is statement or isinstance(inner, DEFINITIONS) else ""
+            if isinstance(inner, ast.ClassDef):
+                yield from _pieces(file, [inner], owner)
+        yield _Piece(owner, text, frozenset(names))
 
 
-def _mark(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
+def _altered(before: str, after: str) -> set[str] | None:
+    """The names whose meaning may differ between two texts of a file, or None if any may."""
+    with suppress(*PARSE_ERRORS):
+        old, new = ([*_pieces(file, file.tree.body)] for file in (File("", before), File("", after)))
+        changed = {*old} ^ {*new}
+        if [each for each in old if each not in changed] != [each for each in new if each not in changed]:
+            return None
+        names = {""} if before != after else set()
+        names |= {"setattr"} if (" setattr(" in before) != (" setattr(" in after) else set()
+        for _, text, bound in changed:
+            names |= {*bound, *_STORED.findall(text), *scopes.stored_on_self(text)}
+            names |= {*scopes.declared_global(text), *scopes.changed_in_place(text)}
+        return None if "*" in names else names
+    return None
 
 
-def marks_of(file: File) -> Marks:
-    return {_mark(text): names for text, names in _pieces(file, file.tree.body)}
+def undone(graph: Graph, index: Index, edits: Mapping[str, tuple[str, str]], came_or_went: set[str]) -> set[Node]:
+    """`edits` has each changed file's text before and after. One that is absent, unread or broken is empty."""
+    users, texts_with = turned(graph), defaultdict(list)
+    for before, after in edits.values():
+        for word in words_of(before) | words_of(after):
+            texts_with[word].append((before, after))
+    asked = {fact[1] for fact in users if type(fact) is tuple and fact[0] == "name"} & edits.keys()
+    altered = {path: _altered(*edits[path]) if all(edits[path]) else None for path in asked}
+    modules = [f"{module_of(path)}." for path in came_or_went]
 
+    def is_undone(fact: Node) -> bool:
+        match fact:
+            case ("name", path, name) if path in altered:
+                return (names := altered[path]) is None or name in names
+            case ("module", name):
+                return any(each.startswith(f"{name}.") for each in modules)
+            case ("matches", word, pattern):
+                return any(len({count_matches(pattern, word, text) for text in pair}) > 1 for pair in texts_with[word])
+            case ("rare", word, most, answer):
+                return bool(answer != (len(index.having(word)) <= most))
+        return False
 
-def _altered(file: File | None, before: Marks | None) -> tuple[set[str], set[str]]:
-    """The names whose meaning may have changed, and those that the changed text stores or defines."""
-    pieces, old = list(_pieces(file, file.tree.body)) if file else [], before or {}
-    now = {_mark(text): names for text, names in pieces}
-    names = {name for mark in now.keys() ^ old.keys() for name in (now if mark in now else old)[mark]}
-    written = {"".join(each) for text, _ in pieces if _mark(text) not in old for each in _WRITTEN.findall(text)} | names
-    mentions, size = [(words_of(text), own) for text, own in pieces], -1
-    while size != len(names):
-        size = len(names)
-        names |= {name for words, own in mentions if not words.isdisjoint(names) for name in own}
-    return names | ({_ANY} if before is None else set()), written
-
-
-def stale_files(index: Index, changed: set[str], found: Mapping[str, Found], marks: Mapping[str, Marks]) -> set[str]:
-    users: dict[str, list[str]] = defaultdict(list)
-    for path, each in found.items():
-        for other in each.rests_on:
-            users[other].append(path)
-    waiting: list[str] = []
-    for path in changed:
-        names, written = _altered(index.file(path) if path in index.stamps else None, marks.get(path))
-        waiting += [user for name in written for user in users[name]]
-        for user in {*users[path], *users[path.replace("/__init__.py", ".py")]} - changed:
-            passes_all = any(_ANY in each for each in marks.get(user, {}).values())
-            waiting += [user] if passes_all or _ANY in names or not names.isdisjoint(index.words(user)) else []
-    stale = set(changed)
-    while waiting:
-        if (path := waiting.pop()) not in stale:
-            stale.add(path)
-            waiting += users[path]
-    for path, each in found.items():  # a capability that is passed names its function by line
-        stale |= {path} if any(feed.place and feed.place[0] in changed for feed in each.feeds) else set()
-    for feed in [feed for path in stale if path in found for feed in found[path].feeds]:
-        stale.update([feed.place[0]] if feed.place else index.having(feed.name))
-    return stale
+    return reached(users, filter(is_undone, users))

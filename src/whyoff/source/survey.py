@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from whyoff.findings.gates import GateKind
@@ -19,6 +20,7 @@ from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
 
 _FEW_FILES = 8
+_OWN = re.compile(r"self\.\w+")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -30,6 +32,10 @@ def operands(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.UnaryOp) and _is_negation(node):
         return operands(node.operand)
     return node.values if isinstance(node, ast.BoolOp) else []
+
+
+def _spelled(node: ast.expr) -> str:
+    return (type(node) is not ast.Subscript and expressions.key_of(node)) or ast.unparse(node)
 
 
 def _varies(yes: int, no: int) -> bool:
@@ -92,16 +98,16 @@ class Survey:
     def __init__(self, module: scopes.Module, symbol: str, words: set[str], found: Found) -> None:
         self.module, self.symbol, self.words, self.found = module, symbol, words, found
         self.slice: Slice | None = None
-        self._following: dict[ast.stmt, list[ast.stmt]] = {}
+        self._body: list[ast.stmt] = []
+        self._mentioning: dict[tuple[int, int | None], bool] = {}
         self._last_gate = 0
 
     def _carry(self, name: str, value: Value = UNKNOWN) -> None:
         if not name.isidentifier() or name.startswith("__"):
             return
         owner = self.symbol.rpartition(".")[0] if self.slice else self.symbol.removeprefix("<module>")
-        files = len(self.module.world.index.having(name))
         is_sharp = not owner or (value.rests_on("gpu") and (value.is_known or value.is_unknown))
-        is_everyday = files > _FEW_FILES and not ("_" in name.strip("_") and is_sharp)
+        is_everyday = not ("_" in name.strip("_") and is_sharp) and not self.module.world.is_rare(name, _FEW_FILES)
         home = (owner or self.module.name).rpartition(".")[2]
         self.found.carriers.add((name, home if is_everyday else ""))
 
@@ -120,9 +126,9 @@ class Survey:
         kind = function.owner
         if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
             self.found.carriers.add((kind.node.name, ""))  # to find the function that hands out its instance
-        declared = {name for each in statements(node.body) if isinstance(each, ast.Global) for name in each.names}
+        declared = scopes.declared_global(self.module.file.text_of(node))
         for variables in (frame.variables, *(each.variables for each in frame.returns)):
-            kept = [key for key in variables if key in declared or re.fullmatch(r"self\.\w+", key)]
+            kept = [key for key in variables if key in declared or _OWN.fullmatch(key)]
             for key in (key for key in kept if _is_informative(variables[key])):
                 self._carry(key.removeprefix("self."), variables[key] if key in declared else UNKNOWN)
 
@@ -152,15 +158,16 @@ class Survey:
                         self._carry(name)
 
     def _run(self, body: list[ast.stmt], frame: Frame) -> None:
-        for block in (body, *(block for each in statements(body) for block in blocks(each))):
-            self._following.update({each: block[n + 1 :] for n, each in enumerate(block) if isinstance(each, ast.If)})
-        frame.watcher, self.module.world.steps = self, 0
+        self._body, frame.watcher, self.module.world.steps = body, self, 0
         flow.run(body, frame)
 
     def wants(self, statement: ast.stmt, frame: Frame) -> bool:
         self.module.world.steps = 0
+        frame.looked_at = None
         if self.slice is None or statement in self.slice.chosen:
+            frame.seen = {}
             self._inspect(statement, frame)
+            frame.looked_at, frame.seen = frame.seen, None
         return self.slice.wants(statement, frame) if self.slice else not isinstance(statement, ast.ClassDef)
 
     def _inspect(self, statement: ast.stmt, frame: Frame) -> None:
@@ -177,7 +184,7 @@ class Survey:
         elif isinstance(statement, ast.Return) and value:
             self._value(value, "return", self.symbol.rpartition(".")[2], frame, statement)
         elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and value:
-            self._value(value, "assign", ast.unparse(scopes.stored_by(statement)[0]), frame, statement)
+            self._value(value, "assign", _spelled(scopes.stored_by(statement)[0]), frame, statement)
         elif self.slice and isinstance(statement, DEFINITIONS):
             inner = Survey(self.module, f"{self.symbol}.{statement.name}", self.slice.words, self.found)
             inner.function(Function(statement, self.module, frame), [])
@@ -200,6 +207,8 @@ class Survey:
 
     def _look_into(self, node: ast.expr, reach: int, frame: Frame, statement: ast.stmt) -> None:
         """For what stands inside an expression. `reach` narrows with each operand that must hold first."""
+        while type(node) is ast.Attribute:
+            node = node.value
         if isinstance(node, (ast.Name, ast.Constant)):
             return
         children = [(each, reach) for each in ast.iter_child_nodes(node)]
@@ -237,7 +246,10 @@ class Survey:
 
     def _mentions_the_gpu(self, node: ast.expr) -> bool:
         words = self.slice.words if self.slice else self.words
-        return not words.isdisjoint(words_of(self.module.file.text_of(node)))
+        lines = node.lineno, node.end_lineno
+        if lines not in self._mentioning:
+            self._mentioning[lines] = not words.isdisjoint(words_of(self.module.file.text_of(node)))
+        return self._mentioning[lines]
 
     def _call(self, node: ast.Call, frame: Frame, statement: ast.stmt) -> None:
         if (built := builds.listed_in(node, frame)) is not None:
@@ -268,6 +280,7 @@ class Survey:
         name = last_name(node)
         if type(called) is Function and called.name in (name, "__init__"):
             name, place = called.name, (called.module.path, called.node.lineno)
+            called.module.rest_on("")  # since the place has a line
         if place is None and "_" not in name.strip("_"):
             return
         first = value.options[0][1]
@@ -300,7 +313,8 @@ class Survey:
     def _otherwise(self, statement: ast.If, frame: Frame) -> Iterator[tuple[int, Effect]]:
         """Each card goes to the first later case that surely takes it."""
         left, last = ALL, statement
-        following = self._following.get(statement, [])
+        around = chain([self._body], (block for each in statements(self._body) for block in blocks(each)))
+        following = next((block[block.index(statement) + 1 :] for block in around if statement in block), [])
         while left:
             block = last.orelse or (following if isinstance(last.body[-1], effects.EXITS) else [])
             if not block or not isinstance(block[0], ast.If) or (last.orelse and block[1:]):

@@ -50,10 +50,10 @@ def find(thing: Any, name: str, frame: Frame) -> Value | None:
     if type(thing) is External:
         return machine.attribute(thing, name, frame.module.world.cuda)
     if isinstance(thing, scopes.Module):
-        frame.module.world.rests_on[frame.module.path].add(thing.path)
         return thing.attribute(name)
     if isinstance(owner := getattr(thing, "kind", thing), scopes.Class):
-        frame.module.world.rests_on[frame.module.path].update(each.module.path for each in owner.lineage)
+        for each in owner.lineage:
+            each.rest_on(name)
     if name in machine.SEEDS and may_be_overridden(thing) and (asking := _asking_subclass(thing.kind, name, frame)):
         return find(asking.any_class if type(thing) is AnyClass else asking.any_instance, name, frame)
     if type(thing) is Instance:
@@ -86,16 +86,18 @@ def _asking_subclass(kind: "scopes.Class", name: str, frame: Frame) -> "scopes.C
 
     def search() -> "scopes.Class | None":
         world = kind.module.world
-        for path in sorted(world.files_with(name, rf"def {name}\(", kind.module, most=None) or ()):
-            module = world.module(module_of(path), kind.module)
-            for each, _ in module.definitions() if module else ():
-                if isinstance(each, scopes.Class) and name in each.bindings and kind in each.lineage and asks(each):
-                    return each
+        for path in sorted(world.files_with(name, rf"def {name}\(", most=None) or ()):
+            module = world.module(module_of(path))
+            for each, _ in module.definitions() if module and module.rest_on(name) else ():
+                if isinstance(each, scopes.Class) and name in each.bindings:
+                    each.rest_on(each.node.name)
+                    if kind in each.lineage and asks(each):
+                        return each
         return None
 
     if name not in kind.askers and name in kind.names:
         kind.askers[name] = None
-        kind.askers[name] = None if asks(kind) else search()
+        kind.askers[name] = kind.module.world.basis.within(kind.rest_on(name), lambda: None if asks(kind) else search())
     return kind.askers.get(name)
 
 
@@ -125,7 +127,7 @@ def may_be_overridden(holder: Any) -> bool:
     if not (type(holder) is AnyClass or (type(holder) is Instance and holder.arguments is None)):
         return False
     name, module = holder.kind.node.name, holder.kind.module
-    return module.world.files_with(name, rf"class \w+\([^)]*\b{name}\b", module) != []
+    return module.world.files_with(name, rf"class \w+\([^)]*\b{name}\b") != []
 
 
 def _own(value: Value, holder: Any) -> Value:
@@ -155,8 +157,9 @@ def _trusted(value: Value, name: str, holder: Any, kind: "scopes.Class", stores:
         is_constant = not any(f".{name} = " in each.module.file.text for each in kind.lineage)
     else:
         module = kind.module
-        found = module.world.files_with(name, rf"\.{name}(: [^=\n]+)? ?[-+|&]?=(?!=)|setattr\([^)]*\b{name}\b", module)
+        found = module.world.files_with(name, rf"\.{name}(: [^=\n]+)? ?[-+|&]?=(?!=)|setattr\([^)]*\b{name}\b")
         is_constant = found is not None and len(found) <= stores
+    module.rest_on("setattr")
     is_constant = is_constant and not (type(holder) is Instance and " setattr(" in module.file.text)
     return _own(value, holder) if is_constant else unknown(value.notes)
 
@@ -198,9 +201,11 @@ def _stored(instance: Instance, name: str, storers: list[Function]) -> Value:
 
 
 def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
+    kind, world = instance.kind, instance.kind.module.world
     if name in instance.attributes:
-        return instance.attributes[name]
-    kind = instance.kind
+        found, node = instance.attributes[name]
+        world.basis.now.add(node)
+        return found
     if name == "__class__":
         return known(kind.any_class if instance.arguments is None else kind)
     storers = [method for each in kind.lineage for method in each.storers.get(name, ())]
@@ -213,8 +218,13 @@ def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
         return UNKNOWN
     if len(storers) > 6:
         return UNKNOWN
-    found = kind.module.world.once((id(instance), name), lambda: _stored(instance, name, storers), UNSET)
-    if found is not UNSET:
+
+    def work() -> Value:
+        found = _stored(instance, name, storers)
         is_fixed = kind.is_frozen or [each.name for each in storers] == ["__set_name__"]
-        instance.attributes[name] = found if is_fixed else _trusted(found, name, instance, kind, max(len(storers), 1))
-    return instance.attributes.get(name, UNSET)
+        return found if is_fixed else _trusted(found, name, instance, kind, max(len(storers), 1))
+
+    node = world.basis.new()
+    if (found := world.once((id(instance), name), node, work, UNSET)) is not UNSET:
+        instance.attributes[name] = found, node
+    return found

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from whyoff.source.cards import ALL
 from whyoff.source.evaluator import attributes, expressions, flow, machine, primitives, scopes, slices
@@ -15,6 +15,7 @@ from whyoff.source.evaluator.values import (
     REMEMBERED,
     UNKNOWN,
     UNSET,
+    Notes,
     Value,
     gathered,
     is_capability,
@@ -33,6 +34,14 @@ _MACHINE = ("gpu", "card", "host")
 _YIELDS = re.compile(r"^\s*(\w+ = )?yield\b|\bawait ", re.MULTILINE)
 
 
+class Called(NamedTuple):
+    result: Value
+    may_raise: bool
+    basis: int
+    given: list[Value]
+    """Keeps the arguments alive, since their ids are in the key."""
+
+
 def is_spent(frame: Frame) -> bool:
     return frame.module.world.steps > _MOST_STEPS
 
@@ -47,9 +56,9 @@ def imported(name: Any, frame: Frame) -> Value:
     if type(name) is not str:
         return UNKNOWN
     world, (module, _, inner) = frame.module.world, name.partition(":")
-    if not inner and not world.index.path_of(module) and world.index.path_of(module.rpartition(".")[0]):
+    if not inner and not world.module(module) and world.module(module.rpartition(".")[0]):
         module, _, inner = module.rpartition(".")
-    found = world.imported(module, frame.module)
+    found = world.imported(module)
     return attributes.read(found, inner, frame) if inner else found
 
 
@@ -63,8 +72,8 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
             keywords.update({name: known(thing) for name, thing in value.only.items()})
         else:
             keywords[keyword.arg or "**"] = value
-    if (changed := flow.changed_by(ast.Expr(node))) and arguments is not None:
-        flow.change(changed, last_name(node), arguments, frame)
+    if type(node.func) is ast.Attribute and node.func.attr in primitives.CHANGING and arguments is not None:
+        flow.change(node.func.value, node.func.attr, arguments, frame)
     if arguments is None:
         arguments, keywords["**"] = [], UNKNOWN
     return call(called, arguments, keywords, frame)
@@ -73,7 +82,7 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
 def call(called: Value, arguments: list[Value], keywords: Variables, frame: Frame) -> Value:
     found = [_call(thing, arguments, keywords, frame).on(cards) for cards, thing in called.options]
     result = found[0].noting(called.notes) if len(found) == 1 else joined(found, called.notes)
-    frame.readings += result.is_known and result.rests_on(*_MACHINE)
+    frame.readings += bool(result.notes) and result.is_known and result.rests_on(*_MACHINE)
     return result
 
 
@@ -94,8 +103,7 @@ def _call(thing: Any, arguments: list[Value], keywords: Variables, frame: Frame)
     if thing is None:
         return RAISES
     given = [*arguments, *keywords.values()]
-    notes = NO_NOTES.union(*(each.notes for each in given))
-    notes = frozenset(note for note in notes if note[0] not in _MACHINE)
+    notes = _outside_notes(given)
     if type(thing) is External:
         source = frame.module.world.index.source
         found = primitives.call(thing.name, arguments, keywords, frame) or machine.call(
@@ -109,8 +117,13 @@ def _call(thing: Any, arguments: list[Value], keywords: Variables, frame: Frame)
     return unknown(notes)
 
 
+def _outside_notes(given: list[Value]) -> Notes:
+    notes = [note for each in given for note in each.notes if note[0] not in _MACHINE]
+    return frozenset(notes) if notes else NO_NOTES
+
+
 def _key(value: Value) -> Any:
-    return value.rests_on("gpu"), *((cards, key_of(thing)) for cards, thing in value.options)
+    return value.rests_on("gpu"), *[(cards, key_of(thing)) for cards, thing in value.options]
 
 
 def _construct(kind: "scopes.Class", arguments: list[Value], keywords: Variables, frame: Frame) -> Value:
@@ -131,7 +144,7 @@ def _construct(kind: "scopes.Class", arguments: list[Value], keywords: Variables
     frame.far_doubts += 1
     key = kind, *map(_key, arguments), *((name, _key(each)) for name, each in keywords.items())
     made = known(Instance(kind, tuple(arguments), keywords))
-    return frame.module.world.calls.setdefault(key, (made, False, None))[0]
+    return frame.module.world.instances.setdefault(key, made)
 
 
 def parameters(node: Definition | ast.Lambda) -> list[ast.arg]:
@@ -164,11 +177,10 @@ def _yields(text: str) -> bool:
 
 def _function(function: Function, arguments: list[Value], keywords: Variables, caller: Frame) -> Value:
     world, given = function.module.world, [*arguments, *keywords.values()]
-    world.rests_on[caller.module.path].add(function.module.path)
-    is_guess = any(each.is_unknown or getattr(each.only, "arguments", ()) is None for each in given)
-    guesses = caller.guesses + 1 if is_guess else caller.guesses if given else 0
     key = function, *map(_key, arguments), *((name, _key(each)) for name, each in keywords.items())
-    if key not in world.calls:
+    if not (called := world.calls.get(key)):
+        is_guess = any(each.is_unknown or getattr(each.only, "arguments", ()) is None for each in given)
+        guesses = caller.guesses + 1 if is_guess else caller.guesses if given else 0
         text = function.module.file.text_of(function.node)
         is_far = is_guess and (guesses > _MOST_GUESSES or text.count("\n") > _LONGEST_GUESS)
         node = None if is_far or (given and is_spent(caller)) or _yields(text) else whole(function)
@@ -179,17 +191,19 @@ def _function(function: Function, arguments: list[Value], keywords: Variables, c
         frame = Frame(function.module, _bind(function, node, plain, keywords), function, closure=function.closure)
         frame.guesses, spent = guesses, world.steps
         world.steps = spent if given else 0
-        cycle = Value(UNKNOWN.options)
-        result = world.once(key, lambda: _result(node, frame), cycle)
+        cycle, basis = Value(UNKNOWN.options), world.basis.new()
+        result = world.once(key, basis, lambda: _result(node, frame), cycle)
         world.steps = world.steps if given else spent
         if result is cycle:
             return UNKNOWN
         may_raise = bool(frame.doubts or frame.far_doubts or frame.thrown)
-        world.calls[key] = result, may_raise and not (result.is_known and result.rests_on(*_MACHINE)), given
-    result, may_raise, _ = world.calls[key]
+        may_raise = may_raise and not (result.is_known and result.rests_on(*_MACHINE))
+        called = world.calls[key] = Called(result, may_raise, basis, given)
+    result, may_raise, basis, _ = called
+    world.basis.now.add(basis)
     caller.far_doubts += may_raise
     if not result.is_known:
-        return result.noting(frozenset(note for each in given for note in each.notes if note[0] not in _MACHINE))
+        return result.noting(_outside_notes(given))
     return result
 
 

@@ -28,21 +28,29 @@ from whyoff.source.evaluator.values import (
     unknown,
 )
 
+_BUILT_IN = {name: known(External(f"builtins.{name}")) for name in dir(builtins)}
+
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:
+    if (seen := frame.seen) and node in seen:
+        return seen[node]
     frame.module.world.steps += 1
     rule = _RULES.get(type(node))
-    return rule(node, frame) if rule else UNKNOWN
+    value = rule(node, frame) if rule else UNKNOWN
+    if seen is not None:
+        seen[node] = value
+    return value
 
 
 def forced(value: Value) -> Value:
-    def resolve(thing: Any) -> Any:
-        if type(thing) is not Imported:
-            return thing
-        module = thing.into.world.imported(thing.module, thing.into)
-        return attributes.read(module, thing.name, thing.into.frame(scopes.END)) if thing.name else module
+    return lifted(_resolved, value) if value.is_lazy else value
 
-    return lifted(resolve, value) if value.is_lazy else value
+
+def _resolved(thing: Any) -> Any:
+    if type(thing) is not Imported:
+        return thing
+    module = thing.into.world.imported(thing.module)
+    return attributes.read(module, thing.name, thing.into.frame(scopes.END)) if thing.name else module
 
 
 def key_of(node: ast.expr) -> str:
@@ -74,9 +82,7 @@ def look_up(name: str, frame: Frame) -> Value | None:
 def _name(node: ast.Name, frame: Frame) -> Value:
     if found := look_up(node.id, frame):
         return found
-    if node.id == "__name__":
-        return known(frame.module.name)
-    return known(External(f"builtins.{node.id}")) if hasattr(builtins, node.id) else UNKNOWN
+    return known(frame.module.name) if node.id == "__name__" else _BUILT_IN.get(node.id, UNKNOWN)
 
 
 def _kept(node: ast.expr, frame: Frame) -> Value | None:
@@ -133,6 +139,8 @@ def _chained(values: Iterator[Value], stops_on: bool) -> Value:
 
 def _settled(value: Value) -> Value:
     """Something true or something false is anything."""
+    if len(value.options) < 2:
+        return value
     kinds = {thing.kind: cards for cards, thing in value.options if type(thing) is Unknown}
     both = kinds.get("true", 0) & kinds.get("false", 0)
     return gathered([*value.options, (both, Unknown())], value.notes) if both else value
@@ -148,6 +156,12 @@ def _comparisons(node: ast.Compare, frame: Frame) -> Iterator[Value]:
         right = evaluate(operand, frame)
         yield primitives.compared(sign, left, right, frame)
         left = right
+
+
+def _comparison(node: ast.Compare, frame: Frame) -> Value:
+    if len(node.ops) > 1:
+        return _settled(_chained(_comparisons(node, frame), False))
+    return _settled(next(_comparisons(node, frame)))
 
 
 def negated(value: Value) -> Value:
@@ -251,13 +265,13 @@ _RULES: dict[type, Callable[[Any, Frame], Value]] = {
     ast.Subscript: _subscript,
     ast.Slice: _slice,
     ast.BoolOp: _boolean,
-    ast.Compare: lambda node, frame: _settled(_chained(_comparisons(node, frame), False)),
+    ast.Compare: _comparison,
     ast.UnaryOp: _unary,
     ast.BinOp: lambda node, frame: primitives.computed(
         node.op, evaluate(node.left, frame), evaluate(node.right, frame)
     ),
     ast.IfExp: _choice,
-    ast.Call: lambda node, frame: calls.evaluate(node, frame),
+    ast.Call: lambda node, frame: calls.evaluate(node, frame),  # `calls` may still be loading
     ast.Tuple: _sequence,
     ast.List: _sequence,
     ast.Set: _sequence,

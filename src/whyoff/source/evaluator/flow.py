@@ -59,7 +59,8 @@ def run(body: list[ast.stmt], frame: Frame) -> None:
 
 def _evaluated(node: ast.expr, frame: Frame) -> Value:
     """Cards for which the expression has no value leave here."""
-    doubts, value = frame.doubts, expressions.evaluate(node, frame)
+    doubts, value = frame.doubts, frame.looked_at.get(node) if frame.looked_at and not frame.trying else None
+    value = value or expressions.evaluate(node, frame)
     if frame.trying and frame.doubts > doubts:
         frame.throw(ALL, "*")
     if (lost := ALL & ~value.cards) and (frame.trying or not frame.watcher):
@@ -181,12 +182,12 @@ def _merge(ends: list[Exit], before: Variables, notes: Notes, frame: Frame) -> N
     if len(ends) < 2:
         frame.variables = ends[0].variables if ends else before
         return
-    frame.variables, merged = before, {}
-    for key in {key: 0 for end in ends for key in end.variables}:
+    frame.variables, merged, differing = before, dict(ends[0].variables), dict[str, Value]()
+    for end in ends[1:]:
+        if end.variables != merged:
+            differing.update(end.variables.items() ^ merged.items())
+    for key in sorted(differing):
         values = [end.variables.get(key) for end in ends]
-        if values[0] and all(each is values[0] for each in values):
-            merged[key] = values[0]
-            continue
         absent = RAISES
         if None in values:
             stored = frame.stored.get(key)
@@ -331,7 +332,7 @@ def _import(statement: ast.Import | ast.ImportFrom, frame: Frame) -> None:
     for alias in statement.names:
         source = module.absolute(statement) if isinstance(statement, ast.ImportFrom) else alias.name
         there = machine.is_there(source)
-        if world.index.path_of(source):
+        if world.module(source):
             frame.far_doubts += "pynvml" not in source
         elif not there or (source.startswith(("torch.", "triton")) and isinstance(statement, ast.ImportFrom)):
             frame.doubts += 1
@@ -355,6 +356,7 @@ def _define(statement: ast.FunctionDef | ast.ClassDef, frame: Frame) -> None:
             if frame.scope
             else scopes.Class(frame.module, statement, scope, frame)
         )
+        made.rest_on(statement.name)
         frame.variables[statement.name] = known(made)
     else:
         function = scope.function(statement) if frame.scope else Function(statement, frame.module, frame)

@@ -20,7 +20,7 @@ class Watcher(Protocol):
         """Told of each statement before it runs, on every branch. What it does not want is skipped."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Exit:
     """A way out of a block: for which cards, and with which variables."""
 
@@ -30,7 +30,7 @@ class Exit:
     """The name of what is raised, or `*` if it could be anything."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
     module: "Module"
     variables: Variables = field(default_factory=dict)
@@ -56,6 +56,10 @@ class Frame:
     stored: dict[str, ast.expr] = field(default_factory=dict)
     unasked: ast.stmt | None = None
     """An `if` whose test is taken as unknown, to save evaluating it."""
+    seen: dict[ast.expr, Value] | None = None
+    """While a watcher looks at a statement: the values of its expressions, so that each is evaluated once."""
+    looked_at: dict[ast.expr, Value] | None = None
+    """The same once it has finished, for running the statement."""
     trying: int = 0
     doubts: int = 0
     """Counts the things done here that could raise, for all we know."""
@@ -74,7 +78,7 @@ class Frame:
 
     def copy(self) -> "Frame":
         """In which expressions can be evaluated later, as they would be now."""
-        return replace(self, variables=dict(self.variables), stored=dict(self.stored), watcher=None)
+        return replace(self, variables=dict(self.variables), stored=dict(self.stored), watcher=None, seen=None)
 
     def inner(self, variables: Variables) -> "Frame":
         """For a comprehension."""

@@ -8,17 +8,35 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from whyoff.source.evaluator import calls, expressions, flow
+from whyoff.source.evaluator.basis import Node
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
 from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, joined, known, unknown
-from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements
+from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements, words_of
 
 if TYPE_CHECKING:
     from whyoff.source.evaluator.world import World
 
 END = 1 << 30
 _PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "NamedTuple", "Struct", "Enum", "IntEnum", "StrEnum")
-_CHANGED = r"(?m)^[ \t]+{}(\.(append|extend|add|update|setdefault|insert|pop|clear|remove)\(|\[.*\] [|+]?= )"
+_STORING = {ast.Assign, ast.Delete, ast.AugAssign, ast.For, ast.AsyncFor, ast.AnnAssign, ast.With, ast.AsyncWith}
+_CHANGED = re.compile(
+    r"\n[ \t]+(\w+)(?:\.(?:append|extend|add|update|setdefault|insert|pop|clear|remove)\(|\[.*\] [|+]?= )"
+)
+_STORE = re.compile(r"self\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))")
+_SET = re.compile(r"setattr(?:__)?\(\s*self, [\"'](\w+)")
+
+
+def changed_in_place(text: str) -> set[str]:
+    return set(_CHANGED.findall(text))
+
+
+def stored_on_self(text: str) -> set[str]:
+    return {*_STORE.findall(text), *(_SET.findall(text) if "setattr" in text else ())}
+
+
+def declared_global(text: str) -> frozenset[str]:
+    return words_of(" ".join(re.findall(r"(?m)^\s+global ([\w, ]+)", text) if "global " in text else ()))
 
 
 def targets(node: ast.expr) -> Iterator[ast.expr]:
@@ -32,6 +50,8 @@ def targets(node: ast.expr) -> Iterator[ast.expr]:
 def stored_by(statement: ast.stmt) -> list[ast.expr]:
     """The names, attributes and items that a statement itself assigns."""
     found: list[Any] = []
+    if type(statement) not in _STORING:
+        return found
     if isinstance(statement, (ast.Assign, ast.Delete)):
         found = statement.targets
     elif isinstance(statement, (ast.AugAssign, ast.For, ast.AsyncFor)) or (
@@ -50,9 +70,10 @@ def bound_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, (ast.Import, ast.ImportFrom)):
         return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
     changed = flow.changed_by(statement)
-    found = [*stored_by(statement), *([changed] if changed else [])]
-    found = [each.value if isinstance(each, ast.Subscript) else each for each in found]
-    return [each.id for each in found if isinstance(each, ast.Name)]
+    found = [
+        each.value if type(each) is ast.Subscript else each for each in ([changed] if changed else stored_by(statement))
+    ]
+    return [each.id for each in found if type(each) is ast.Name]
 
 
 class Scope(Object):
@@ -67,11 +88,13 @@ class Scope(Object):
     @cached_property
     def bindings(self) -> dict[str, list[ast.stmt]]:
         """For each name, the outermost statements in which it is bound."""
-        found: dict[str, list[ast.stmt]] = defaultdict(list)
+        found: dict[str, list[ast.stmt]] = {}
         for outermost in self.body:
-            for name in {name: 0 for each in statements([outermost]) for name in bound_by(each)}:
-                found[name].append(outermost)
-        return dict(found)
+            for each in statements([outermost]):
+                for name in bound_by(each):
+                    if outermost not in found.setdefault(name, [outermost]):
+                        found[name].append(outermost)
+        return found
 
     def frame(self, line: int) -> Frame:
         return Frame(self.module, scope=self, line=line, closure=self.closure)
@@ -80,16 +103,25 @@ class Scope(Object):
         """The star imports that bring in a name."""
         return []
 
+    def rest_on(self, name: str) -> Node:
+        """Notes that the answer in hand rests on what this file does with a name."""
+        fact = "name", self.module.path, name
+        self.module.world.basis.now.add(fact)
+        return fact
+
     def own(self, name: str, before: int = END) -> Value | None:
         """What the body has bound the name to by that line."""
-        binding = [each for each in (*self.bindings.get(name, ()), *self._stars(name)) if each.lineno < before]
+        fact, binding = self.rest_on(name), self.bindings.get(name, ())
+        if "*" in self.bindings:
+            binding = sorted((*binding, *self._stars(name)), key=lambda each: each.lineno)
+        if binding and binding[-1].lineno >= before:
+            binding = [each for each in binding if each.lineno < before]
         if not binding:
             return None
         key = name, len(binding)
         if key not in self._found:
-            binding.sort(key=lambda each: each.lineno)
             cycle = Value(UNKNOWN.options)
-            found = self.module.world.once((self, key), lambda: self._run(name, binding[-1]), cycle)
+            found = self.module.world.once((self, key), fact, lambda: self._run(name, binding[-1]), cycle)
             if found is cycle:
                 return UNKNOWN
             self._found[key] = None if found is UNSET else found
@@ -124,6 +156,7 @@ class Module(Scope):
         self._made: dict[ast.stmt, Any] = {}
         self._final: dict[str, Value | None] = {}
         self._starred: dict[str, list[ast.stmt]] = {}
+        self._assigners: dict[str, tuple[list[Function], list[ast.AST]]] = {}
         self.rows: dict[Definition, list[Any]] = {}
         """What slices have worked out about each function."""
 
@@ -159,27 +192,31 @@ class Module(Scope):
         return ".".join([*above, *filter(None, [statement.module])])
 
     def exports(self, name: str) -> bool:
+        self.rest_on(name)
         if name not in self.bindings and not self._stars(name):
             return False
-        listed = self.own("__all__") if "__all__" in self.bindings else None
+        listed = self.own("__all__")
         if listed and isinstance(listed.only, (list, tuple)) and all(type(each) is str for each in listed.only):
             return name in listed.only
         return not name.startswith("_")
 
     def starred(self, statement: ast.ImportFrom, name: str) -> "Module | None":
-        other = self.world.module(self.absolute(statement), self) if statement.names[0].name == "*" else None
+        other = self.world.module(self.absolute(statement)) if statement.names[0].name == "*" else None
         return other if other and other.exports(name) else None
 
     def _stars(self, name: str) -> list[ast.stmt]:
-        if "*" in self.bindings and name not in self._starred and name != "__all__":
-            self._starred[name] = []  # for modules that import each other
-            self._starred[name] = [
+        def bringing() -> list[ast.stmt]:
+            return [
                 outermost
                 for outermost in self.bindings["*"]
                 if any(
                     isinstance(each, ast.ImportFrom) and self.starred(each, name) for each in statements([outermost])
                 )
             ]
+
+        if "*" in self.bindings and name not in self._starred and name != "__all__":
+            self._starred[name] = []  # for modules that import each other
+            self._starred[name] = self.world.basis.within(self.rest_on(name), bringing)
         return self._starred.get(name, [])
 
     @cached_property
@@ -187,34 +224,37 @@ class Module(Scope):
         """The functions that declare a name `global`. Python never calls a module's `__setattr__`."""
         found = defaultdict(list)
         for scope, node in self.definitions() if "global " in self.file.text else ():
-            declared = " ".join(re.findall(r"(?m)^\s+global ([\w, ]+)", self.file.text_of(node)))
-            for name in set(re.findall(r"\w+", declared)) if node.name != "__setattr__" else ():
+            for name in declared_global(self.file.text_of(node)) if node.name != "__setattr__" else ():
                 found[name].append(scope.function(node))
         return dict(found)
 
-    def _assigned(self, function: Function, name: str) -> list[ast.stmt]:
-        node = calls.whole(function)
-        body = node.body if isinstance(node, DEFINITIONS) else []
-        return [each for each in statements(body) if name in bound_by(each)]
+    def _assigning(self, name: str) -> tuple[list[Function], list[ast.AST]]:
+        """The functions that assign a global name, and the nodes of those that assign it anything but None."""
+        if name not in self._assigners:
+            writers, filling = self._assigners[name] = [], []
+            for function in self._writers[name]:
+                node = calls.whole(function)
+                body = node.body if isinstance(node, DEFINITIONS) else []
+                assigned = [each for each in statements(body) if name in bound_by(each)]
+                writers += [function] if assigned else []
+                filling += [function.node] if any(not ast.unparse(e).endswith("= None") for e in assigned) else []
+        return self._assigners[name]
+
+    @cached_property
+    def _changed_in_place(self) -> set[str]:
+        return changed_in_place(self.file.text)
 
     def value(self, name: str, reader: Function | None = None) -> Value | None:
         """A name once the module has loaded and any of its functions may have run. A function that is alone in
         filling a name (others may reset it to None) finds it as it starts out, and works it out again."""
         first = self.own(name)
         if name in self._writers and name != "__getattr__":
-            writers = [each for each in self._writers[name] if self._assigned(each, name)]
-            filling = [
-                writer
-                for writer in writers
-                if any(not ast.unparse(each).endswith("= None") for each in self._assigned(writer, name))
-            ]
-            if writers and not (
-                first and first.only is None and [each.node for each in filling] == [reader and reader.node]
-            ):
-                return self.world.once((self, name), lambda: self._written(name, first, writers))
+            writers, filling = self._assigning(name)
+            if writers and not (first and first.only is None and filling == [reader and reader.node]):
+                return self.world.once((self, name), self.rest_on(name), lambda: self._written(name, first, writers))
         if first and isinstance(first.only, (dict, list, set)):
             if name not in self._final:
-                changed = not first.only or re.search(_CHANGED.format(name), self.file.text)
+                changed = not first.only or name in self._changed_in_place
                 self._final[name] = (REMEMBERED if isinstance(first.only, dict) else UNKNOWN) if changed else first
             return self._final[name]
         return first
@@ -228,18 +268,19 @@ class Module(Scope):
 
     def attribute(self, name: str) -> Value | None:
         cycle = Value(UNKNOWN.options)
-        found = self.world.once((self, ".", name), lambda: self.value(name) or UNSET, cycle)
-        inner = self.world.module(f"{self.name}.{name}", self) if self.path.endswith("/__init__.py") else None
+        found = self.world.once((self, ".", name), self.rest_on(name), lambda: self.value(name) or UNSET, cycle)
+        inner = self.world.module(f"{self.name}.{name}") if self.path.endswith("/__init__.py") else None
         if found is not UNSET and not (inner and (found is cycle or found.is_unknown)):
             return found
         if inner:
-            return self.world.imported(inner.name, self)
+            return self.world.imported(inner.name)
         if fallback := self.own("__getattr__"):
             return calls.call(fallback, [known(name)], {}, self.frame(END))
         return None
 
     def declared(self, name: str) -> Value | None:
         """A name in an annotation, which may be imported for type checkers only."""
+        self.rest_on(name)
         for statement in statements(self.bindings.get(name, [])):
             for alias in statement.names if isinstance(statement, ast.ImportFrom) else ():
                 if (alias.asname or alias.name) == name and isinstance(statement, ast.ImportFrom):
@@ -261,7 +302,8 @@ class Class(Scope):
         self._bases = []  # for classes that inherit from each other
         frame = self.closure or self.outer.frame(self.node.lineno)
         nodes = [each.value if isinstance(each, ast.Subscript) else each for each in self.node.bases]
-        return [expressions.evaluate(each, frame).only for each in nodes]
+        fact = self.rest_on(self.node.name)
+        return self.module.world.basis.within(fact, lambda: [expressions.evaluate(each, frame).only for each in nodes])
 
     @cached_property
     def lineage(self) -> list["Class"]:
@@ -330,11 +372,6 @@ class Class(Scope):
         found = defaultdict(list)
         for node in statements(self.body):
             if isinstance(node, DEFINITIONS):
-                for name in {"".join(each) for each in _STORE.findall(self.module.file.text_of(node))}:
+                for name in stored_on_self(self.module.file.text_of(node)):
                     found[name].append(self.function(node))
         return dict(found)
-
-
-_STORE = re.compile(
-    r"self\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))|(?:setattr|__setattr__)\(\s*self, [\"'](\w+)"
-)

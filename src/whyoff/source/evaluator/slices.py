@@ -4,11 +4,11 @@ import ast
 
 from whyoff.source.evaluator import expressions, flow, scopes
 from whyoff.source.evaluator.frame import Frame
-from whyoff.source.files import Definition, File, blocks, last_name, words_of
+from whyoff.source.files import Definition, File, blocks, last_name, listed_words
 
 _LEAVES = (ast.Raise, ast.Return, ast.Break, ast.Continue)
 _SHORT = 60
-_Row = tuple[ast.stmt, frozenset[str], set[str], tuple[ast.stmt, ...]]
+_Row = tuple[ast.stmt, list[str], list[str], tuple[ast.stmt, ...]]
 """A statement, the words that it mentions and stores, and the statements around it."""
 
 
@@ -33,29 +33,28 @@ class Slice:
 
     def _add(self, body: list[ast.stmt], file: File, around: tuple[ast.stmt, ...]) -> None:
         for statement in body:
-            text = file.head_of(statement)
-            changed = flow.changed_by(statement)
-            targets = [*scopes.stored_by(statement), *([changed] if changed else [])]
-            stores = {*map(last_name, targets), *scopes.bound_by(statement)}
+            text, changed = file.head_of(statement), flow.changed_by(statement)
+            mentions, targets = listed_words(text), [changed] if changed else scopes.stored_by(statement)
+            stores = [*map(last_name, targets)] if targets else scopes.bound_by(statement)
             if ":=" in text or "setattr" in text:
-                stores |= words_of(text)
-            self._rows.append((statement, words_of(text), stores - {"self"}, around))
-            for block in blocks(statement) if not isinstance(statement, (ast.Assign, ast.Expr)) else ():
+                stores += mentions
+            self._rows.append((statement, mentions, [each for each in stores if each != "self"], around))
+            for block in blocks(statement):
                 self._add(block, file, (*around, statement))
 
     def _storing(self, words: set[str]) -> set[ast.stmt]:
-        return {statement for statement, _, stores, _ in self._rows if stores & words}
+        return {statement for statement, _, stores, _ in self._rows if not words.isdisjoint(stores)}
 
     def _following(self, words: set[str]) -> set[ast.stmt]:
         chosen, size = set[ast.stmt](), -1
         while size != len(words):
             size = len(words)
             for statement, mentions, stores, around in self._rows:
-                if not mentions.isdisjoint(words):
+                if not words.isdisjoint(mentions):
                     chosen.add(statement)
-                    words |= stores
-                elif stores and any(each in chosen for each in around):
-                    words |= stores
+                    words.update(stores)
+                elif stores and not chosen.isdisjoint(around):
+                    words.update(stores)
         return chosen
 
     def _behind(self, chosen: set[ast.stmt]) -> set[ast.stmt]:
@@ -63,17 +62,19 @@ class Slice:
         needed, words, size = set(chosen), set[str](), -1
         entered = set[ast.stmt]()
         last = max((each.end_lineno or 0 for each in chosen), default=0)
-        while size != len(needed) + len(words):
-            size = len(needed) + len(words)
-            for statement, mentions, stores, around in reversed(self._rows):
-                leaves = isinstance(statement, self._leaves) and statement.lineno <= last
-                if statement in needed or not stores.isdisjoint(words):
-                    needed.add(statement)
-                    words |= mentions
-                    needed.update(around)
-                elif leaves:
-                    needed.update(each for each in around if each not in self._unasked)
-                    entered.update(around)
+        for statement, _, _, around in self._rows:
+            if around and type(statement) in self._leaves and statement.lineno <= last:
+                needed.update(each for each in around if each not in self._unasked)
+                entered.update(around)
+        left = self._rows[::-1]
+        while size != len(left):
+            size, rows, left = len(left), left, []
+            for row in rows:
+                if row[0] in needed or not words.isdisjoint(row[2]):
+                    needed.update(row[:1], row[3])
+                    words.update(row[1])
+                else:
+                    left.append(row)
         self._unasked = entered - needed
         return needed | entered
 

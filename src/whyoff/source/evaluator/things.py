@@ -100,7 +100,8 @@ class Instance(Opaque):
         self.kind, self.arguments, self.keywords = kind, arguments, keywords or {}
         self.named: tuple[Class, str] | None = None
         """The class attribute that it is, for `__set_name__`."""
-        self.attributes: dict[str, Value] = {}
+        self.attributes: dict[str, tuple[Value, int]] = {}
+        """Each with its node in the basis."""
 
 
 @dataclass(eq=False, repr=False)

@@ -1,7 +1,11 @@
 """A value is a set of options, each with the cards on which it is possible. Two options on one card mean "depends";
 none means that the expression raises there."""
 
-from collections.abc import Callable, Iterable
+# Value's tests are run millions of times, and a plain loop is faster than `any`.
+# ruff: noqa: SIM110
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from whyoff.source.cards import ALL, CARDS
@@ -15,6 +19,7 @@ Option = tuple[int, Any]
 NO_NOTES: Notes = frozenset()
 HOST: Note = ("host", "an NVIDIA GPU")
 _MOST_OPTIONS, _MOST_COMBINATIONS, _MOST_NOTES = 48, 400, 12
+_TRUTHS = {"true": True, "false": False}
 _SCALARS = frozenset((int, bool, str, float, bytes, type(None)))
 
 
@@ -39,15 +44,24 @@ class Value:
 
     @property
     def is_known(self) -> bool:
-        return bool(self.options) and not any(isinstance(thing, (Unknown, External)) for _, thing in self.options)
+        for _, thing in self.options:
+            if type(thing) is Unknown or type(thing) is External:
+                return False
+        return bool(self.options)
 
     @property
     def is_unknown(self) -> bool:
-        return all(cards == ALL and type(thing) is Unknown for cards, thing in self.options)
+        for cards, thing in self.options:
+            if cards != ALL or type(thing) is not Unknown:
+                return False
+        return True
 
     @property
     def is_lazy(self) -> bool:
-        return any(type(thing) is Imported for _, thing in self.options)
+        for _, thing in self.options:
+            if type(thing) is Imported:
+                return True
+        return False
 
     @property
     def follows_gpu(self) -> bool:
@@ -55,7 +69,10 @@ class Value:
         return any(cards != self.options[0][0] for cards, _ in self.options) or self.rests_on("gpu")
 
     def rests_on(self, *kinds: str) -> bool:
-        return any(kind in kinds for kind, _ in self.notes)
+        for kind, _ in self.notes:
+            if kind in kinds:
+                return True
+        return False
 
     def truth(self) -> tuple[int, int]:
         """The cards on which it can be true, and those on which it can be false."""
@@ -77,7 +94,7 @@ class Value:
 
 def truth_of(thing: Any) -> bool | None:
     if type(thing) is Unknown:
-        return {"true": True, "false": False}.get(thing.kind)
+        return _TRUTHS.get(thing.kind)
     if type(thing) is Instance:
         sized = thing.kind.member("__len__") or thing.kind.member("__bool__") or not thing.kind.is_whole
         return None if sized else True
@@ -114,37 +131,51 @@ def key_of(thing: Any) -> Any:
 _ANYTHING = key_of(Unknown())
 
 
+@lru_cache(maxsize=1 << 12)
 def decided(notes: Notes) -> Notes:
     """The notes of a test, for what it chose between. The choice shows in the cards, so it need not name the GPU."""
-    return frozenset(HOST if note[0] in ("gpu", "card") else note for note in notes) if notes else notes
+    return frozenset(HOST if note[0] in ("gpu", "card") else note for note in notes)
+
+
+def _few(notes: Notes) -> Notes:
+    if len(notes) <= _MOST_NOTES:
+        return notes
+    return frozenset(sorted(notes, key=lambda note: (note[0] in ("variable", "package"), note))[:_MOST_NOTES])
+
+
+def _everywhere(thing: Any, notes: Notes) -> Value:
+    """What is the same on all cards does not rest on the card, nor on anything that is unknown."""
+    if notes and type(thing) is not Unknown and type(thing) is not External:
+        is_data = not isinstance(thing, (Object, Instance))
+        notes = frozenset([each for each in decided(notes) if is_data and each[0] == "host"])
+    return Value(((ALL, thing),), notes)
 
 
 def gathered(options: Iterable[Option], notes: Notes = NO_NOTES) -> Value:
     """Equal things become one option, and an Unknown stands for everything else on its cards."""
     merged: dict[Any, Option] = {}
-    for cards, thing in options:
-        if cards:
-            key = key_of(thing)
-            merged[key] = (merged[key][0] | cards, merged[key][1]) if key in merged else (cards, thing)
-    if len(notes) > _MOST_NOTES:
-        notes = frozenset(sorted(notes, key=lambda note: (note[0] in ("variable", "package"), note))[:_MOST_NOTES])
+    for option in options:
+        if option[0]:
+            same = merged.setdefault(key := key_of(option[1]), option)
+            if same is not option:
+                merged[key] = same[0] | option[0], same[1]
+    notes = notes and _few(notes)
     if len(merged) > _MOST_OPTIONS:
         return unknown(notes)
     if len(merged) > 1 and (anything := merged.pop(_ANYTHING, None)):
+        if anything[0] == ALL:
+            return unknown(notes)
         left = [(cards & ~anything[0], thing) for cards, thing in merged.values() if cards & ~anything[0]]
         return Value((anything, *left), notes)
     found = tuple(merged.values())
-    if notes and len(found) == 1 and found[0][0] == ALL and type(found[0][1]) not in (Unknown, External):
-        is_data = not isinstance(found[0][1], (Object, Instance))
-        notes = frozenset(each for each in decided(notes) if is_data and each[0] == "host")
-    return Value(found, notes)
+    return _everywhere(found[0][1], notes) if len(found) == 1 and found[0][0] == ALL else Value(found, notes)
 
 
 def joined(values: Iterable[Value], notes: Notes = NO_NOTES) -> Value:
     options: list[Option] = []
     for value in values:
         options += value.options
-        notes |= value.notes
+        notes = notes | value.notes if notes else value.notes
     return gathered(options, notes)
 
 
@@ -171,15 +202,35 @@ def is_capability(value: Value) -> bool:
     return True
 
 
+def _applied(operation: Callable[..., Any], things: Sequence[Any]) -> Any:
+    try:
+        return operation(*things)
+    except (LookupError, ZeroDivisionError):
+        return RAISES
+    except (TypeError, AttributeError):
+        return RAISES if any(thing is None for thing in things) else UNKNOWN
+    except (Undecided, ValueError, OverflowError):
+        return UNKNOWN
+
+
 def lifted(operation: Callable[..., Any], *values: Value) -> Value:
     """Apply an operation on things to each combination of options that some card allows."""
+    things = []
+    for value in values:
+        if value.notes or len(value.options) != 1 or value.options[0][0] != ALL:
+            return _lifted_by_card(operation, values)
+        things.append(value.options[0][1])
+    result = _applied(operation, things)
+    if type(result) is not Value:
+        return Value(((ALL, result),))
+    return gathered(result.options, result.notes) if result.notes or len(result.options) > 1 else result
+
+
+def _lifted_by_card(operation: Callable[..., Any], values: Sequence[Value]) -> Value:
     combinations: list[tuple[int, tuple[Any, ...]]] = [(ALL, ())]
     notes = NO_NOTES
     for value in values:
         notes |= value.notes
-        if len(combinations) == 1 == len(value.options) and value.options[0][0] == ALL:
-            combinations[0] = combinations[0][0], (*combinations[0][1], value.options[0][1])
-            continue
         combinations = [
             (cards & mine, (*things, thing))
             for cards, things in combinations
@@ -191,23 +242,13 @@ def lifted(operation: Callable[..., Any], *values: Value) -> Value:
     options: list[Option] = []
     added = NO_NOTES
     for cards, things in combinations:
-        try:
-            result = operation(*things)
-        except (LookupError, ZeroDivisionError):
-            continue
-        except (TypeError, AttributeError):
-            if not any(thing is None for thing in things):
-                options.append((cards, Unknown()))
-        except (Undecided, ValueError, OverflowError):
-            options.append((cards, Unknown()))
+        if type(result := _applied(operation, things)) is not Value:
+            options.append((cards, result))
+        elif result is UNKNOWN and cards == ALL and not notes:
+            return UNKNOWN
         else:
-            if result is UNKNOWN and cards == ALL and not notes:
-                return unknown()
-            if type(result) is Value:
-                options += result.on(cards).options
-                added |= result.notes
-            else:
-                options.append((cards, result))
+            options += result.on(cards).options
+            added |= result.notes
     found = gathered(options, notes | added)
     if notes and found.is_unknown and not any(each.is_unknown and each.rests_on("gpu") for each in values):
         return found if any(map(is_capability, values)) else Value(found.options, decided(notes) | added)

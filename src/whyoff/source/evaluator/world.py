@@ -1,11 +1,10 @@
-"""A package under evaluation: its modules, what has been worked out, and which files that rested on."""
+"""A package under evaluation: its modules, what has been worked out, and what that rested on."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable
 
-from whyoff.source.evaluator import machine
+from whyoff.source.evaluator import calls, machine
+from whyoff.source.evaluator.basis import Basis, Node
 from whyoff.source.evaluator.scopes import Module
 from whyoff.source.evaluator.things import External
 from whyoff.source.evaluator.values import UNKNOWN, Value, known
@@ -14,65 +13,65 @@ from whyoff.source.index import Index
 _DEEPEST, _NEAR = 40, 1000
 
 
-def _matches(pattern: str, word: str, text: str) -> Iterator[re.Match[str]]:
+def count_matches(pattern: str, word: str, text: str) -> int:
     """A match holds the word, so only the text near it is searched."""
     if (first := text.find(word)) < 0:
-        return iter(())
-    return re.compile(pattern).finditer(text, max(first - _NEAR, 0), text.rfind(word) + len(word) + _NEAR)
+        return 0
+    return len(re.compile(pattern).findall(text, max(first - _NEAR, 0), text.rfind(word) + len(word) + _NEAR))
 
 
 class World:
-    def __init__(self, index: Index, cuda: str = "13.0") -> None:
-        self.index, self.cuda = index, cuda
-        self.rests_on: dict[str, set[str]] = defaultdict(set)
-        """For a file, the files that its code referred to, and the words whose absence elsewhere was relied on."""
+    def __init__(self, index: Index, cuda: str = "13.0", basis: Basis | None = None) -> None:
+        self.index, self.cuda, self.basis = index, cuda, basis or Basis()
         self.steps = 0
         """Spent on the present question."""
-        self.calls: dict[Hashable, tuple[Value, bool, Any]] = {}
+        self.calls: dict[Hashable, calls.Called] = {}
+        self.instances: dict[Hashable, Value] = {}
         self._modules: dict[str, Module | None] = {}
-        self._under_way: set[Hashable] = set()
-        self._written: dict[tuple[str, str], list[str] | None] = {}
+        self._under_way: dict[Hashable, Node] = {}
+        self._written: dict[tuple[str, str], list[str]] = {}
 
-    def module(self, name: str, asker: Module | None = None) -> Module | None:
+    def module(self, name: str) -> Module | None:
         """A module of this package that has source."""
         if name not in self._modules:
             path = self.index.path_of(name)
             self._modules[name] = Module(self, name, path) if path else None
-        found = self._modules[name]
-        if asker:
-            self.rests_on[asker.path].add(found.path if found else name.replace(".", "/") + ".py")
-        return found
+        self.basis.now.add(("module", name))
+        return self._modules[name]
 
-    def imported(self, name: str, asker: Module) -> Value:
+    def imported(self, name: str) -> Value:
         if name.rpartition(".")[2] == "pynvml":  # engines carry their own copy of this binding
             return known(External("pynvml"))
         if name.partition(".")[0] != self.index.source.name:
             return machine.imported(name)
-        return known(self.module(name, asker) or External(name))
+        return known(self.module(name) or External(name))
 
-    def once(self, key: Hashable, work: Callable[[], Value], meanwhile: Value = UNKNOWN) -> Value:
-        """Work that needs its own result, or that goes too deep, gets `meanwhile`."""
+    def once(self, key: Hashable, node: Node, work: Callable[[], Value], meanwhile: Value = UNKNOWN) -> Value:
+        """Work that needs its own result, or that goes too deep, gets `meanwhile`. What it rests on goes to `node`."""
         if key in self._under_way:
+            self.basis.now.add(self._under_way[key])
             return meanwhile
         if len(self._under_way) > _DEEPEST:
             return UNKNOWN
-        self._under_way.add(key)
+        self._under_way[key] = node
         try:
-            return work()
+            return self.basis.within(node, work)
         except RecursionError:
             return UNKNOWN
         finally:
-            self._under_way.remove(key)
+            del self._under_way[key]
 
-    def files_with(self, word: str, pattern: str, asker: Module, most: int | None = 40) -> list[str] | None:
+    def is_rare(self, word: str, most: int) -> bool:
+        answer = len(self.index.having(word)) <= most
+        self.basis.now.add(("rare", word, most, answer))
+        return answer
+
+    def files_with(self, word: str, pattern: str, most: int | None = 40) -> list[str] | None:
         """One entry for each match in the files that hold the word, or None if those are too many to look through."""
+        if most is not None and not self.is_rare(word, most):
+            return None
         if (word, pattern) not in self._written:
-            paths = self.index.having(word)
-            self._written[word, pattern] = (
-                [path for path in paths for _ in _matches(pattern, word, self.index.text(path))]
-                if most is None or len(paths) <= most
-                else None
-            )
-        if self._written[word, pattern] is not None:
-            self.rests_on[asker.path].add(word)
+            counts = [(path, count_matches(pattern, word, self.index.text(path))) for path in self.index.having(word)]
+            self._written[word, pattern] = [path for path, count in counts for _ in range(count)]
+        self.basis.now.add(("matches", word, pattern))
         return self._written[word, pattern]

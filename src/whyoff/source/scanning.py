@@ -1,0 +1,160 @@
+"""Surveys the statements and functions that the leads point to, until they give no new leads."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import msgspec
+
+from whyoff.source.conditions import Feed, Found
+from whyoff.source.evaluator import machine, scopes
+from whyoff.source.evaluator.basis import Node
+from whyoff.source.evaluator.things import Undecided
+from whyoff.source.evaluator.world import World
+from whyoff.source.files import DEFINITIONS, statements, words_of
+from whyoff.source.halves import Part
+from whyoff.source.index import is_test, module_of
+from whyoff.source.leads import Leads
+from whyoff.source.survey import Survey
+
+_MOST_ROUNDS = 3
+_STINT = 2500
+"""How many nodes a part adds to the basis between two swaps. Unlike time, that is the same in every run."""
+
+
+@dataclass
+class _Unit:
+    """A statement of a module or class, or the body of a function."""
+
+    scope: scopes.Scope
+    statement: ast.stmt
+    is_body: bool
+    text: str
+
+    @property
+    def key(self) -> tuple[int, int, bool]:
+        return self.statement.lineno, self.statement.col_offset, self.is_body
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return words_of(self.text)
+
+    def survey(self, words: set[str], feeds: set[Feed]) -> Found:
+        found, scope, statement = Found(), self.scope, self.statement
+        owner = scope.name if isinstance(scope, scopes.Class) else ""
+        scope.rest_on("")
+        scope.rest_on(owner.rpartition(".")[2])
+        with suppress(RecursionError, Undecided):
+            if self.is_body and isinstance(statement, DEFINITIONS):
+                survey = Survey(scope.module, f"{owner}.{statement.name}".lstrip("."), words, found)
+                survey.function(scope.function(statement), sorted(feeds, key=repr))
+            else:
+                Survey(scope.module, owner or "<module>", words, found).statement(statement, scope)
+        return found
+
+
+def _units(scope: scopes.Scope) -> Iterator[_Unit]:
+    """Statements come first, since functions use what they bind."""
+    file = scope.module.file
+    for each in scope.body:
+        yield _Unit(scope, each, False, " ".join(map(file.text_of, getattr(each, "decorator_list", [each]))))
+    for each in statements(scope.body):
+        if isinstance(each, DEFINITIONS):
+            yield _Unit(scope, each, True, file.text_of(each))
+        elif isinstance(each, ast.ClassDef):
+            yield from _units(scope.module.class_at(each, scope))
+
+
+class _Surveyed(msgspec.Struct):
+    words: set[str]
+    feeds: set[Feed]
+    found: Found
+    basis: int
+
+
+class Scanned(msgspec.Struct):
+    """A file, with the leads that it was scanned for."""
+
+    words: set[str] = set()
+    feeds: set[Feed] = set()
+    units: dict[tuple[int, int, bool], _Surveyed] = {}
+
+
+class Scan:
+    def __init__(self, world: World, with_tests: bool, files: dict[str, Scanned], undone: set[Node]) -> None:
+        self.world, self.with_tests, self.files, self.undone = world, with_tests, files, undone
+        self._units: dict[str, list[_Unit]] = {}
+        self._parsed_by: dict[str, int] = {}
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        """What an undone survey had found still leads on, since most of it will be found again."""
+        found = ((path, each.found) for path, file in self.files.items() for each in file.units.values())
+        self.leads = Leads(self.world.index, found)
+        self.due = set(filter(self._is_due, {*self.leads.words, *self.leads.feeds, *self.files}))
+
+    def run(self, part: Part) -> None:
+        """A later round drops what nothing leads to any more."""
+        for _ in range(_MOST_ROUNDS):
+            if not self.due:
+                return
+            while self.due:
+                for number, (files, again) in enumerate(part.gather(self._stint(part))):
+                    self.files |= files
+                    self._parsed_by |= dict.fromkeys(files, number)
+                    self.due |= again
+                    for path, file in files.items():
+                        for each in file.units.values():
+                            self.leads.learn(path, each.found)
+                self.due = set(filter(self._is_due, self.due))
+            self._take_stock()
+
+    def _stint(self, part: Part) -> tuple[dict[str, Scanned], set[str]]:
+        """The parts start at opposite ends, since files of one folder need the same helpers. A file that is due again
+        comes last, when it has gathered more leads."""
+        new = sorted(self.due - self._parsed_by.keys())
+        middle = -(-len(new) // part.count)
+        mine = new[middle:][::-1] if part.number else new[:middle]
+        mine += sorted(path for path in self.due if self._parsed_by.get(path) == part.number)
+        graph, files, again = self.world.basis.graph, {}, set[str]()
+        enough = len(graph) + _STINT
+        for path in mine:
+            again |= self._scan(path)
+            files[path] = self.files[path]
+            if len(graph) > enough:
+                break
+        return files, again
+
+    def _is_due(self, path: str) -> bool:
+        if path not in self.world.index.stamps or (is_test(path) and not self.with_tests):
+            return False
+        file = self.files.get(path) or Scanned()
+        has_its_leads = file.words == self.leads.words[path] and file.feeds == self.leads.feeds[path]
+        return not has_its_leads or any(each.basis in self.undone for each in file.units.values())
+
+    def _scan(self, path: str) -> set[str]:
+        """Returns the files that have new leads."""
+        if path not in self._units:
+            module = self.world.module(module_of(path))
+            self._units[path] = [each for each in _units(module) if each.text] if module and module.path == path else []
+        followed, fed, basis, again = self.leads.words[path], self.leads.feeds[path], self.world.basis, set[str]()
+        before = self.files.get(path) or Scanned()
+        file = self.files[path] = Scanned({*followed}, {*fed})
+        for unit in self._units[path]:
+            name, words, feeds = getattr(unit.statement, "name", ""), set[str](), set[Feed]()
+            if any(each in unit.text for each in followed):
+                words = followed.intersection(unit.words) - ({name} - machine.SEEDS)
+                if unit.is_body and name in self.leads.everywhere and unit.text.count(f"{name}(") > 1:
+                    words.add(name)  # it may wrap another of its own name, which follows the GPU
+            if unit.is_body and fed:
+                feeds = {each for each in fed if each.name == name and each.place in (None, (path, unit.key[0]))}
+            if words or feeds:
+                done = before.units.get(unit.key)
+                if not done or (done.words, done.feeds) != (words, feeds) or done.basis in self.undone:
+                    node = basis.new()
+                    done = _Surveyed(words, feeds, basis.within(node, partial(unit.survey, words, feeds)), node)
+                    again |= self.leads.learn(path, done.found)
+                file.units[unit.key] = done
+        return again
