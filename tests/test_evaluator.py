@@ -59,6 +59,32 @@ IDIOMS = {
         "limits()[x] > 200_000",
         "FTTF",
     ),
+    "a slice with an unknown end": (
+        "def rows(x, n):\n    if x:\n        return x[:n]\n    return None",
+        f"rows(x, x.n) is not None and {PAIR}[0] == 9",
+        "F?FF",
+    ),
+    "kept on a class": (
+        "class Format:\n    _kept = None\n    @classmethod\n    def current(cls):\n        if cls._kept is None:\n"
+        f"            cls._kept = 'packed' if {PAIR}[0] > 9 else 'plain'\n        return cls._kept",
+        "Format.current() == 'packed'",
+        "FFTT",
+    ),
+    "an attribute that may not be stored yet": (
+        f"class Layer:\n    def load(self): self.is_fused = {PAIR}[0] == 9",
+        "getattr(Layer(), 'is_fused', False)",
+        "F?FF",
+    ),
+    "an attribute that only some cards store": (
+        f"class Layer:\n    def __init__(self):\n        if {PAIR}[0] == 9: self.is_fused = True",
+        "getattr(Layer(), 'is_fused', False)",
+        "FTFF",
+    ),
+    "a field behind an unknown decorator": (
+        "from other import config\n@config\nclass Settings:\n    wants_fusion: bool = False",
+        f"Settings(wants_fusion=x).wants_fusion and {PAIR}[0] == 9",
+        "F?FF",
+    ),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),
@@ -93,6 +119,34 @@ def test_an_object_is_followed_from_the_function_that_hands_it_out(tmp_path):
     files["current.py"] = "from engine.card import Card\ndef current(): return Card()\n"
     files["main.py"] = "from engine.current import current\ndef decide():\n    if current().major > 9: go()\n"
     assert verdicts_at(package(tmp_path, files)) == "FFTT"
+
+
+def test_a_method_that_subclasses_must_supply_depends(tmp_path):
+    text = (
+        f"{HEAD}class Kernel:\n    def least(self): raise NotImplementedError\n"
+        f"    def decide(self):\n        if {PAIR}[0] == 9 and self.least() < 9: go()\nclass Marlin(Kernel): ...\n"
+    )
+    assert verdicts_at(package(tmp_path, text), "Kernel.decide") == "F?FF"
+
+
+@pytest.mark.parametrize(("setter", "expected"), [("plugin.py", "F?FF"), ("tests/test_it.py", "FTFF")])
+def test_a_switch_that_another_module_sets_depends(setter, expected, tmp_path):
+    files = {
+        "main.py": f"{HEAD}HOOK = None\ndef decide():\n    if HOOK is None and {PAIR}[0] == 9: go()",
+        setter: "from engine import main\ndef install(hook):\n    main.HOOK = hook",
+    }
+    assert verdicts_at(package(tmp_path, files)) == expected
+
+
+@pytest.mark.parametrize("first", ["decide", "from_afar"])
+def test_an_answer_that_was_cut_short_is_not_reused_by_a_nearer_question(first, tmp_path):
+    steps = "".join(f"def step{n}(x): return step{n + 1}(x)\n" for n in range(5))
+    askers = {
+        "decide": f"def decide(x):\n    if step3(x) and {PAIR}: go()\n",
+        "from_afar": f"def from_afar(x):\n    if step0(x) and {PAIR}: go()\n",
+    }
+    text = f"{HEAD}{askers.pop(first)}{askers.popitem()[1]}{steps}def step5(x): return {PAIR}[0] == 9\n"
+    assert verdicts_at(package(tmp_path, text)) == "FTFF"
 
 
 def test_an_import_cycle_depends(tmp_path):

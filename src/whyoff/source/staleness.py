@@ -65,7 +65,7 @@ def _altered(before: str, after: str) -> set[str] | None:
         names = {""} if before != after else set()
         names |= {"setattr"} if (" setattr(" in before) != (" setattr(" in after) else set()
         for _, text, bound in changed:
-            names |= {*bound, *_STORED.findall(text), *scopes.stored_on_self(text)}
+            names |= {*bound, *_STORED.findall(text), *scopes.stored_on("self", text), *scopes.stored_on("cls", text)}
             names |= {*scopes.declared_global(text), *scopes.changed_in_place(text)}
         return None if "*" in names else names
     return None

@@ -1,7 +1,6 @@
 """Runs one function, or one statement of a module or class, and records the architecture conditions in it."""
 
 import ast
-import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -20,7 +19,6 @@ from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
 
 _FEW_FILES = 8
-_OWN = re.compile(r"self\.\w+")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -82,6 +80,11 @@ def _is_informative(value: Value) -> bool:
     return (value.follows_gpu and (is_said or value.rests_on("gpu"))) or _describes_the_card(value.only)
 
 
+def _is_a_mark(value: Value) -> bool:
+    """A flag that only some cards set at all, for `getattr` to find."""
+    return value.cards not in (0, ALL) and all(type(thing) is bool for _, thing in value.options)
+
+
 def _asks_about_the_card(kind: scopes.Class) -> bool:
     texts = (each.module.file.text_of(each.node) for each in kind.lineage)
     return any(not machine.SEEDS.isdisjoint(words_of(text)) for text in texts)
@@ -128,9 +131,9 @@ class Survey:
             self.found.carriers.add((kind.node.name, ""))  # to find the function that hands out its instance
         declared = scopes.declared_global(self.module.file.text_of(node))
         for variables in (frame.variables, *(each.variables for each in frame.returns)):
-            kept = [key for key in variables if key in declared or _OWN.fullmatch(key)]
-            for key in (key for key in kept if _is_informative(variables[key])):
-                self._carry(key.removeprefix("self."), variables[key] if key in declared else UNKNOWN)
+            kept = [key for key in variables if key in declared or flow.OWN.fullmatch(key)]
+            for key in (key for key in kept if _is_informative(variables[key]) or _is_a_mark(variables[key])):
+                self._carry(key.rpartition(".")[2], variables[key] if key in declared else UNKNOWN)
 
     def _holds_a_carrier(self, value: Value) -> bool:
         given = [*(value.only.arguments or ()), *value.only.keywords.values()] if type(value.only) is Instance else []

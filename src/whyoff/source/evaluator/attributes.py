@@ -77,6 +77,16 @@ def find(thing: Any, name: str, frame: Frame) -> Value | None:
     return None if thing is None else REMEMBERED if type(thing) is Unknown and thing.kind == "remembered" else UNKNOWN
 
 
+def may_lack(thing: Any, name: str) -> bool:
+    """Whether an attribute is there only once some method has run."""
+    kind = thing.kind if type(thing) in (Instance, AnyClass) else thing
+    if not isinstance(kind, scopes.Class) or name in kind.names or name in kind.fields:
+        return False
+    storers = [method for each in kind.lineage for method in each.storers.get(name, ())]
+    is_stored_later = storers or any(name in each.class_storers for each in kind.lineage)
+    return bool(is_stored_later) and not any(each.name in _CONSTRUCTORS for each in storers)
+
+
 def _asking_subclass(kind: "scopes.Class", name: str, frame: Frame) -> "scopes.Class | None":
     """A platform's base class leaves the questions about the card to a subclass: on our premise, the one that asks."""
 
@@ -132,7 +142,8 @@ def may_be_overridden(holder: Any) -> bool:
 
 def _own(value: Value, holder: Any) -> Value:
     """What a base class says for all cards alike is a default, for subclasses to replace."""
-    return value if value.follows_gpu or value.is_unknown or not may_be_overridden(holder) else unknown(value.notes)
+    is_open = value.follows_gpu or (value.options and value.is_unknown)
+    return value if is_open or not may_be_overridden(holder) else unknown(value.notes)
 
 
 def overridable(result: Value, method: Bound) -> Value:
@@ -166,11 +177,31 @@ def _trusted(value: Value, name: str, holder: Any, kind: "scopes.Class", stores:
 
 def _of_class(holder: "scopes.Class | AnyClass", name: str, frame: Frame) -> Value | None:
     kind = holder.kind if isinstance(holder, AnyClass) else holder
+    kept = _kept_on(kind, name) if any(name in each.class_storers for each in kind.lineage) else UNKNOWN
+    if kept.follows_gpu or kept is UNSET:
+        return kept
     if not (found := kind.member(name)):
         return UNKNOWN
     if kind.is_enum or not _is_data(found):
         return _bound(found, holder, frame)
     return _trusted(found, name, holder, kind, 0)
+
+
+def _kept_on(kind: "scopes.Class", name: str) -> Value:
+    """What a class starts with in an attribute, and everything that its class methods can leave there."""
+
+    def work() -> Value:
+        storers = [method for each in kind.lineage for method in each.class_storers.get(name, ())]
+        left = [calls.left_by(method, f"cls.{name}") for method in storers]
+        kind.kept[name] = _once_set(joined([*left, kind.member(name) or UNSET]))
+        return kind.kept[name]
+
+    return kind.kept.get(name) or kind.module.world.once((kind, name), kind.rest_on(name), work, UNSET)
+
+
+def _once_set(value: Value) -> Value:
+    options = [each for each in value.options if type(each[1]) is not Unknown or each[1].kind != "unset"]
+    return gathered(options, value.notes) if options else UNKNOWN
 
 
 def _field(instance: Instance, name: str) -> Value:
@@ -196,8 +227,7 @@ def _stored(instance: Instance, name: str, storers: list[Function]) -> Value:
     is_constructed = name in kind.fields or any(each.name in _CONSTRUCTORS for each in storers)
     if not is_constructed and (default := kind.member(name)):
         value = joined([value, default])
-    options = [each for each in value.options if type(each[1]) is not Unknown or each[1].kind != "unset"]
-    return gathered(options, value.notes) if options else UNKNOWN
+    return _once_set(value)
 
 
 def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:

@@ -28,7 +28,7 @@ from whyoff.source.evaluator.values import (
 )
 from whyoff.source.files import Definition, last_name
 
-_MOST_STEPS, _MOST_GUESSES, _LONGEST_GUESS = 60_000, 3, 90
+_MOST_STEPS, _MOST_GUESSES, _LONGEST_GUESS = 60_000, 4, 90
 CAPABILITY_CLASSES = ("DeviceCapability", "ComputeCapability")
 _MACHINE = ("gpu", "card", "host")
 _YIELDS = re.compile(r"^\s*(\w+ = )?yield\b|\bawait ", re.MULTILINE)
@@ -37,6 +37,9 @@ _YIELDS = re.compile(r"^\s*(\w+ = )?yield\b|\bawait ", re.MULTILINE)
 class Called(NamedTuple):
     result: Value
     may_raise: bool
+    depth: int
+    """How many more guesses in a row it took. An answer is reused only where it would have come out the same, so that
+    none depends on the order of the questions."""
     basis: int
     given: list[Value]
     """Keeps the arguments alive, since their ids are in the key."""
@@ -122,8 +125,13 @@ def _outside_notes(given: list[Value]) -> Notes:
     return frozenset(notes) if notes else NO_NOTES
 
 
+def _plain(value: Value) -> Value:
+    """Unknown arguments are all alike to a function. Their notes go to its result."""
+    return UNKNOWN if value.is_unknown and not value.rests_on("gpu") else value
+
+
 def _key(value: Value) -> Any:
-    return value.rests_on("gpu"), *[(cards, key_of(thing)) for cards, thing in value.options]
+    return value.notes, *[(cards, key_of(thing)) for cards, thing in value.options]
 
 
 def _construct(kind: "scopes.Class", arguments: list[Value], keywords: Variables, frame: Frame) -> Value:
@@ -177,29 +185,36 @@ def _yields(text: str) -> bool:
 
 def _function(function: Function, arguments: list[Value], keywords: Variables, caller: Frame) -> Value:
     world, given = function.module.world, [*arguments, *keywords.values()]
+    is_guess = any(each.is_unknown or getattr(each.only, "arguments", ()) is None for each in given)
+    guesses = caller.guesses + 1 if is_guess else caller.guesses if given else 0
+    arguments, keywords = [*map(_plain, arguments)], {name: _plain(each) for name, each in keywords.items()}
     key = function, *map(_key, arguments), *((name, _key(each)) for name, each in keywords.items())
-    if not (called := world.calls.get(key)):
-        is_guess = any(each.is_unknown or getattr(each.only, "arguments", ()) is None for each in given)
-        guesses = caller.guesses + 1 if is_guess else caller.guesses if given else 0
+    called = world.calls.get(key)
+    if not called or guesses + called.depth > _MOST_GUESSES:
+        called = world.calls.get((key, guesses))
+    if not called:
         text = function.module.file.text_of(function.node)
         is_far = is_guess and (guesses > _MOST_GUESSES or text.count("\n") > _LONGEST_GUESS)
         node = None if is_far or (given and is_spent(caller)) or _yields(text) else whole(function)
         if node is None:
             caller.far_doubts += 1
+            world.deepest = max(world.deepest, guesses)
             return UNKNOWN
-        plain = [UNKNOWN if each.is_unknown and not each.rests_on("gpu") else each for each in arguments]
-        frame = Frame(function.module, _bind(function, node, plain, keywords), function, closure=function.closure)
-        frame.guesses, spent = guesses, world.steps
-        world.steps = spent if given else 0
+        frame = Frame(function.module, _bind(function, node, arguments, keywords), function, closure=function.closure)
+        frame.guesses, spent, before = guesses, world.steps, world.deepest
+        world.steps, world.deepest = spent if given else 0, guesses
         cycle, basis = Value(UNKNOWN.options), world.basis.new()
         result = world.once(key, basis, lambda: _result(node, frame), cycle)
-        world.steps = world.steps if given else spent
+        depth = world.deepest - guesses
+        world.steps, world.deepest = world.steps if given else spent, before
         if result is cycle:
             return UNKNOWN
         may_raise = bool(frame.doubts or frame.far_doubts or frame.thrown)
         may_raise = may_raise and not (result.is_known and result.rests_on(*_MACHINE))
-        called = world.calls[key] = Called(result, may_raise, basis, given)
-    result, may_raise, basis, _ = called
+        called = Called(result, may_raise, depth, basis, given)
+        world.calls[key if guesses + depth <= _MOST_GUESSES else (key, guesses)] = called
+    result, may_raise, depth, basis, _ = called
+    world.deepest = max(world.deepest, guesses + depth if given else 0)
     world.basis.now.add(basis)
     caller.far_doubts += may_raise
     if not result.is_known:

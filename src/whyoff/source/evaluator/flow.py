@@ -29,6 +29,7 @@ from whyoff.source.evaluator.values import (
 from whyoff.source.files import last_name, statements
 
 LOGGING = re.compile(r"(debug|info|warn|warning|error|exception|critical)(_once)?|print|(log|print)_\w+|\w+_log")
+OWN = re.compile(r"(self|cls)\.\w+")
 _CATCH_ALL = {"Exception", "BaseException"}
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 Side = tuple[int, Callable[[], None]]
@@ -163,7 +164,10 @@ def _narrow(test: ast.expr, outcome: bool, frame: Frame) -> None:
     is_identity = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)) and not test.ops[1:]
     is_none = isinstance(test, ast.Compare) and is_identity and getattr(test.comparators[0], "value", 0) is None
     subject = test.left if isinstance(test, ast.Compare) and is_none else test
-    value = frame.variables.get(expressions.key_of(subject))
+    value = frame.variables.get(key := expressions.key_of(subject))
+    is_filled = isinstance(test, ast.Compare) and is_none and isinstance(test.ops[0], ast.IsNot) == outcome
+    if value is None and is_filled and OWN.fullmatch(key):  # one that is None may be filled by any call
+        value, frame.stored[key] = expressions.evaluate(subject, frame), subject
     if value is None or len(value.options) < 2 or value.is_lazy:
         return
 
@@ -173,7 +177,7 @@ def _narrow(test: ast.expr, outcome: bool, frame: Frame) -> None:
         return truth_of(thing) is not (not outcome)
 
     kept = Value(tuple(each for each in value.options if fits(each[1])))
-    frame.variables[expressions.key_of(subject)] = gathered(
+    frame.variables[key] = gathered(
         [*kept.options, *value.on(ALL & ~kept.cards).options], value.notes
     )
 

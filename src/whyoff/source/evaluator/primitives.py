@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from whyoff.source.cards import ALL
 from whyoff.source.evaluator import attributes, calls, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import (
@@ -30,7 +31,7 @@ from whyoff.source.evaluator.things import (
     Undecided,
     Unknown,
 )
-from whyoff.source.evaluator.values import RAISES, UNKNOWN, Value, known, lifted, packed, truth_of
+from whyoff.source.evaluator.values import RAISES, UNKNOWN, Value, joined, known, lifted, packed, truth_of
 from whyoff.source.files import words_of
 
 SEQUENCES = (tuple, list, str, bytes, dict)
@@ -208,11 +209,15 @@ def _attribute(name: str, arguments: list[Value], frame: Frame) -> Value:
         if type(attribute) is not str:
             raise Undecided
         found = attributes.find(thing, attribute, frame)
+        if found and found.options and attributes.may_lack(thing, attribute):
+            return UNKNOWN if name == "hasattr" else joined([found, *map(known, default)])
         if name == "hasattr":
-            answer = (
-                False if not (found and found.options) else True if found.is_known or found.rests_on("host") else None
-            )
-            return UNKNOWN if answer is None else known(answer).noting(found.notes if found else frozenset())
+            if not (found and found.options):
+                return known(False).noting(found.notes if found else frozenset())
+            is_sure = found.cards == ALL and (found.is_known or found.rests_on("host"))
+            return known(True).noting(found.notes) if is_sure else UNKNOWN
+        if found and found.options and default and found.cards != ALL:
+            return joined([found, known(default[0]).on(ALL & ~found.cards)])
         return found if found and found.options else default[0] if default else RAISES
 
     return lifted(apply, *arguments)

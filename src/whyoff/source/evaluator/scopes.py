@@ -13,6 +13,7 @@ from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
 from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, joined, known, unknown
 from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements, words_of
+from whyoff.source.index import is_test
 
 if TYPE_CHECKING:
     from whyoff.source.evaluator.world import World
@@ -23,7 +24,10 @@ _STORING = {ast.Assign, ast.Delete, ast.AugAssign, ast.For, ast.AsyncFor, ast.An
 _CHANGED = re.compile(
     r"\n[ \t]+(\w+)(?:\.(?:append|extend|add|update|setdefault|insert|pop|clear|remove)\(|\[.*\] [|+]?= )"
 )
-_STORE = re.compile(r"self\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))")
+_STORE = {
+    holder: re.compile(holder + r"\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))")
+    for holder in ("self", "cls")
+}
 _SET = re.compile(r"setattr(?:__)?\(\s*self, [\"'](\w+)")
 
 
@@ -31,8 +35,8 @@ def changed_in_place(text: str) -> set[str]:
     return set(_CHANGED.findall(text))
 
 
-def stored_on_self(text: str) -> set[str]:
-    return {*_STORE.findall(text), *(_SET.findall(text) if "setattr" in text else ())}
+def stored_on(holder: str, text: str) -> set[str]:
+    return {*_STORE[holder].findall(text), *(_SET.findall(text) if holder == "self" and "setattr" in text else ())}
 
 
 def declared_global(text: str) -> frozenset[str]:
@@ -257,7 +261,12 @@ class Module(Scope):
                 changed = not first.only or name in self._changed_in_place
                 self._final[name] = (REMEMBERED if isinstance(first.only, dict) else UNKNOWN) if changed else first
             return self._final[name]
-        return first
+        is_a_switch = first and not first.notes and (first.only is None or type(first.only) is bool)
+        return UNKNOWN if is_a_switch and self._is_set_from_outside(name) else first
+
+    def _is_set_from_outside(self, name: str) -> bool:
+        setting = self.world.files_with(name, rf"(?<!self)\.{name} = ") or ()
+        return not all(map(is_test, setting))
 
     def _written(self, name: str, first: Value | None, writers: list[Function]) -> Value:
         if name not in self._final:
@@ -295,6 +304,8 @@ class Class(Scope):
         self.name: str = f"{outer.name}.{node.name}" if isinstance(outer, Class) else node.name
         self.any_instance, self.any_class = Instance(self), AnyClass(self)
         self._members: dict[str, Value] = {}
+        self.kept: dict[str, Value] = {}
+        """The attributes that class methods store."""
         self.askers: dict[str, Class | None] = {}
 
     @cached_property
@@ -328,8 +339,10 @@ class Class(Scope):
 
     @cached_property
     def fields(self) -> dict[str, "Class"]:
-        """For a dataclass, Struct or NamedTuple: its fields in order, each with the class that declares it."""
-        decorated = any(last_name(each) == "dataclass" for each in self.node.decorator_list)
+        """For a dataclass, Struct or NamedTuple: its fields in order, each with the class that declares it. Any
+        decorator may make a dataclass, as vLLM's `@config` does."""
+        decorators = {last_name(each) for each in self.node.decorator_list}
+        decorated = "dataclass" in decorators or (decorators and "__init__" not in self.bindings)
         found = {name: owner for base in reversed(self.lineage[1:]) for name, owner in base.fields.items()}
         for each in self.body if decorated or self.foreign_bases & {"Struct", "NamedTuple", "BaseModel"} else ():
             if isinstance(each, ast.AnnAssign) and "ClassVar" not in ast.unparse(each.annotation):
@@ -369,9 +382,16 @@ class Class(Scope):
     @cached_property
     def storers(self) -> dict[str, list[Function]]:
         """For each attribute, the methods of this class itself that may store it on `self`."""
+        return self._storing_on("self")
+
+    @cached_property
+    def class_storers(self) -> dict[str, list[Function]]:
+        return self._storing_on("cls")
+
+    def _storing_on(self, holder: str) -> dict[str, list[Function]]:
         found = defaultdict(list)
         for node in statements(self.body):
             if isinstance(node, DEFINITIONS):
-                for name in stored_on_self(self.module.file.text_of(node)):
+                for name in stored_on(holder, self.module.file.text_of(node)):
                     found[name].append(self.function(node))
         return dict(found)

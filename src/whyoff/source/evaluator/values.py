@@ -208,7 +208,8 @@ def _applied(operation: Callable[..., Any], things: Sequence[Any]) -> Any:
     except (LookupError, ZeroDivisionError):
         return RAISES
     except (TypeError, AttributeError):
-        return RAISES if any(thing is None for thing in things) else UNKNOWN
+        is_plain = not any(isinstance(thing, (Opaque, Object)) for thing in things)
+        return RAISES if is_plain and any(thing is None for thing in things) else UNKNOWN
     except (Undecided, ValueError, OverflowError):
         return UNKNOWN
 

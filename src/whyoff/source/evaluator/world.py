@@ -25,6 +25,8 @@ class World:
         self.index, self.cuda, self.basis = index, cuda, basis or Basis()
         self.steps = 0
         """Spent on the present question."""
+        self.deepest = 0
+        """The most guesses in a row within the present call."""
         self.calls: dict[Hashable, calls.Called] = {}
         self.instances: dict[Hashable, Value] = {}
         self._modules: dict[str, Module | None] = {}
