@@ -121,6 +121,23 @@ def test_an_object_is_followed_from_the_function_that_hands_it_out(tmp_path):
     assert verdicts_at(package(tmp_path, files)) == "FFTT"
 
 
+@pytest.mark.parametrize(("call", "expected"), [("self.prepare(x)", "F?FF"), ("self.greet()", "FTFF")])
+def test_an_attribute_may_be_stored_again_by_a_method_that_is_called(call, expected, tmp_path):
+    text = f"""
+        import torch
+        class Layer:
+            def greet(self): pass
+            def prepare(self, x): self.turn_off(x)
+            def turn_off(self, x):
+                if x: self.is_on = False
+            def decide(self, x):
+                self.is_on = True
+                {call}
+                if self.is_on and {PAIR}[0] == 9: go()
+    """
+    assert verdicts_at(package(tmp_path, text), "Layer.decide") == expected
+
+
 def test_a_method_that_subclasses_must_supply_depends(tmp_path):
     text = (
         f"{HEAD}class Kernel:\n    def least(self): raise NotImplementedError\n"

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from whyoff.source.evaluator import expressions, scopes
+from whyoff.source.evaluator import expressions
 from whyoff.source.evaluator.scopes import Class, Module, Scope
 from whyoff.source.evaluator.things import Function
 from whyoff.source.evaluator.values import UNKNOWN, Value
 from whyoff.source.files import DEFINITIONS, blocks, last_name, statements
 from whyoff.source.sites import Sites
+from whyoff.source.stores import bound_by, stored_by
 
 _LONGEST = 25
 
@@ -59,10 +60,10 @@ def _running(body: list[ast.stmt], scope: Scope, name: str) -> Iterator[ast.stmt
         inner = blocks(statement)
         if not inner:
             is_star = isinstance(statement, ast.ImportFrom) and scope.module.starred(statement, name)
-            targets = [each for each in scopes.stored_by(statement) if isinstance(each, ast.Name)]
+            targets = [each for each in stored_by(statement) if isinstance(each, ast.Name)]
             declares = isinstance(scope, Class) and is_stub(statement) and last_name(statement.target) == name  # type: ignore[attr-defined]
             is_plain = isinstance(statement, (*DEFINITIONS, ast.ClassDef, ast.Import, ast.ImportFrom))
-            if is_star or declares or name in (scopes.bound_by(statement) if is_plain else map(last_name, targets)):
+            if is_star or declares or name in (bound_by(statement) if is_plain else map(last_name, targets)):
                 yield statement
         elif isinstance(statement, ast.If) and (found := [list(_running(each, scope, name)) for each in inner]):
             can = expressions.evaluate(statement.test, scope.frame(statement.lineno)).truth() if any(found) else (0, 0)
@@ -92,7 +93,7 @@ def _strings(node: ast.AST | None) -> list[str]:
 def _entries(scope: Scope, name: str, reader: ast.AST) -> Iterator[tuple[Binding, ast.expr]]:
     """In the tables that a function names."""
     named = set(map(last_name, ast.walk(reader)))
-    for statement in (each for each in statements(scope.body) if not named.isdisjoint(scopes.bound_by(each))):
+    for statement in (each for each in statements(scope.body) if not named.isdisjoint(bound_by(each))):
         table = getattr(statement, "value", None)
         for key, value in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
             if isinstance(key, ast.Constant) and key.value == name:
@@ -112,7 +113,7 @@ def _made_on_demand(scope: Scope, name: str, depth: int) -> Binding | None:
             inside = list(statements(branch.body))
             given = next((each for each in reversed(inside) if isinstance(each, ast.Return)), branch)
             returned = last_name(getattr(given, "value", None) or given)
-            binding = next((each for each in reversed(inside) if returned in scopes.bound_by(each)), given)
+            binding = next((each for each in reversed(inside) if returned in bound_by(each)), given)
             return _onward(Binding(scope, returned if isinstance(binding, ast.ImportFrom) else name, binding), depth)
     return None
 
@@ -138,7 +139,7 @@ def in_scope(scope: Scope, name: str, depth: int = 0) -> Binding | None:
         for method in each.storers.get(name, ()) if isinstance(each, Class) else ():
             whole = each.module.whole(method.node) if isinstance(method.node, DEFINITIONS) else None
             for statement in statements(whole.body if whole else []):
-                if f"self.{name}" in map(expressions.key_of, scopes.stored_by(statement)):
+                if f"self.{name}" in map(expressions.key_of, stored_by(statement)):
                     return Binding(each, name, statement)
     lineage = scope.lineage if isinstance(scope, Class) else [scope]
     return next(filter(None, (_made_on_demand(each, name, depth) for each in lineage)), None)

@@ -15,6 +15,7 @@ from whyoff.source.evaluator import calls, scopes
 from whyoff.source.evaluator.things import Function, Instance
 from whyoff.source.files import DEFINITIONS, last_name, statements
 from whyoff.source.sites import Site, Sites, Unit, said
+from whyoff.source.stores import stored_by
 
 _MOST_STEPS, _MOST_FILES, _DEEPEST = 400, 80, 10
 _KEEPS = ("bool", "int", "float", "str", "min", "max", "abs", "list", "tuple", "set", "any", "all", "cast")
@@ -119,8 +120,8 @@ class Flow:
             step.role, step.does = "return", f"{unit.function.name}()"
             self._follow(unit, step, partial(self.uses, definitions.of_function(unit.function)))
         elif isinstance(parent, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and node is parent.value:
-            step.role, step.does = "assignment", ", ".join(map(ast.unparse, scopes.stored_by(parent)))
-            for target in scopes.stored_by(parent):
+            step.role, step.does = "assignment", ", ".join(map(ast.unparse, stored_by(parent)))
+            for target in stored_by(parent):
                 self._stored(step, target)
         elif isinstance(parent, (ast.Call, ast.keyword)):
             call = parent if isinstance(parent, ast.Call) else unit.parents[parent]
@@ -135,7 +136,7 @@ class Flow:
             if isinstance(statement, ast.Assert) and statement in body:
                 self.add("assert", site, step, effects.message(statement.msg) or None)
             elif is_setting and step.depth < 2 and statement in body:
-                target = scopes.stored_by(statement)[0]
+                target = stored_by(statement)[0]
                 if isinstance(target, ast.Attribute) and target.attr != last_name(step.site.node):
                     self._stored(self.add("consequence", site, step, ast.unparse(target)), target)
 

@@ -10,11 +10,12 @@ from whyoff.source import definitions, edits
 from whyoff.source.cards import Choice
 from whyoff.source.conditions import verdict
 from whyoff.source.edits import Edit
-from whyoff.source.evaluator import expressions, scopes
+from whyoff.source.evaluator import expressions
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import Row
 from whyoff.source.files import last_name
 from whyoff.source.sites import Site
+from whyoff.source.stores import bound_by
 from whyoff.source.survey import operands
 
 _MOST_TRIED = 48
@@ -132,8 +133,8 @@ class Rewriter:
         for old, new in zip(*(re.findall(r"(?<![\w.])[^\W\d]\w*", each) for each in (text, twin)), strict=False):
             local = [each for each in self.site.unit.nodes if isinstance(each, ast.stmt) and self.site.unit.function]
             near = [*local, *(each for outer in self.module.bindings.get(old, ()) for each in ast.walk(outer))]
-            binding = [each for each in near if isinstance(each, ast.stmt) and old in scopes.bound_by(each)]
-            is_bound = definitions.in_scope(self.module, new) or any(new in scopes.bound_by(each) for each in local)
+            binding = [each for each in near if isinstance(each, ast.stmt) and old in bound_by(each)]
+            is_bound = definitions.in_scope(self.module, new) or any(new in bound_by(each) for each in local)
             if old == new or is_bound:
                 continue
             if binding and isinstance(binding[0], ast.ImportFrom):
@@ -162,7 +163,7 @@ class Rewriter:
 
     def _torch(self) -> list[Edit]:
         imports = [each for each in self.module.body if isinstance(each, (ast.Import, ast.ImportFrom))]
-        if any(isinstance(each, ast.Import) and "torch" in scopes.bound_by(each) for each in imports):
+        if any(isinstance(each, ast.Import) and "torch" in bound_by(each) for each in imports):
             return []
         earlier = [each for each in imports if each.lineno < self.site.line]
         at = (edits.end_of(earlier[-1])[0] + 1 if earlier else self.module.body[0].lineno), 0

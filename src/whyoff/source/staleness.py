@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from whyoff.source.evaluator import machine, scopes
+from whyoff.source.evaluator import machine
 from whyoff.source.evaluator.basis import Graph, Node, reached, turned
 from whyoff.source.evaluator.world import count_matches
 from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, File, statements, words_of
 from whyoff.source.index import Index, module_of
+from whyoff.source.stores import bound_by, changed_in_place, declared_global, stored_on
 
 _STORED = re.compile(r"\.(\w+)(?:: [^=\n]+)? ?[-+|&]?=(?!=)")
 
@@ -33,7 +34,7 @@ def _without_tail(text: str) -> str:
 
 def _shape(file: File, node: ast.ClassDef) -> str:
     """What is known of a class without asking for a member: its bases, its fields and its special methods."""
-    members = [(each, name) for each in statements(node.body) for name in scopes.bound_by(each)]
+    members = [(each, name) for each in statements(node.body) for name in bound_by(each)]
     shaping = [name for each, name in members if not isinstance(each, DEFINITIONS) or name.startswith("__")]
     declared = [ast.unparse(each) for each in node.body if isinstance(each, ast.AnnAssign) and not each.value]
     asks = not machine.SEEDS.isdisjoint(words_of(file.text_of(node)))
@@ -43,7 +44,7 @@ def _shape(file: File, node: ast.ClassDef) -> str:
 def _pieces(file: File, body: list[ast.stmt], owner: str = "") -> Iterator[_Piece]:
     for statement in body:
         text = " ".join(map(file.text_of, getattr(statement, "decorator_list", ())))
-        names = {name for each in statements([statement]) for name in scopes.bound_by(each)}
+        names = {name for each in statements([statement]) for name in bound_by(each)}
         if isinstance(statement, ast.ClassDef):
             yield _Piece(owner, text + _shape(file, statement), frozenset(names))
             yield from _pieces(file, statement.body, f"{owner}.{statement.name}")
@@ -65,8 +66,8 @@ def _altered(before: str, after: str) -> set[str] | None:
         names = {""} if before != after else set()
         names |= {"setattr"} if (" setattr(" in before) != (" setattr(" in after) else set()
         for _, text, bound in changed:
-            names |= {*bound, *_STORED.findall(text), *scopes.stored_on("self", text), *scopes.stored_on("cls", text)}
-            names |= {*scopes.declared_global(text), *scopes.changed_in_place(text)}
+            names |= {*bound, *_STORED.findall(text), *stored_on("self", text), *stored_on("cls", text)}
+            names |= {*declared_global(text), *changed_in_place(text)}
         return None if "*" in names else names
     return None
 

@@ -17,6 +17,7 @@ from whyoff.source.evaluator.things import Bound, External, Function, Instance, 
 from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, is_capability, joined
 from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
+from whyoff.source.stores import bound_by, declared_global, stored_by, targets
 
 _FEW_FILES = 8
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -129,7 +130,7 @@ class Survey:
         kind = function.owner
         if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
             self.found.carriers.add((kind.node.name, ""))  # to find the function that hands out its instance
-        declared = scopes.declared_global(self.module.file.text_of(node))
+        declared = declared_global(self.module.file.text_of(node))
         for variables in (frame.variables, *(each.variables for each in frame.returns)):
             kept = [key for key in variables if key in declared or flow.OWN.fullmatch(key)]
             for key in (key for key in kept if _is_informative(variables[key]) or _is_a_mark(variables[key])):
@@ -146,7 +147,7 @@ class Survey:
                 for alias in (alias for alias in each.names if alias.name in self.words):
                     self._carry(alias.asname or "")
                 continue
-            for name in scopes.bound_by(each) if not isinstance(each, (*DEFINITIONS, ast.ClassDef)) else ():
+            for name in bound_by(each) if not isinstance(each, (*DEFINITIONS, ast.ClassDef)) else ():
                 value = scope.own(name) or UNKNOWN
                 is_alias = any(
                     type(thing) in (Function, Bound) or isinstance(thing, scopes.Class) for _, thing in value.options
@@ -157,7 +158,7 @@ class Survey:
             table = getattr(each, "value", None)
             for key, entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
                 if isinstance(key, ast.Constant) and not self.words.isdisjoint(words_of(ast.unparse(entry))):
-                    for name in (str(key.value), *scopes.bound_by(each)):
+                    for name in (str(key.value), *bound_by(each)):
                         self._carry(name)
 
     def _run(self, body: list[ast.stmt], frame: Frame) -> None:
@@ -187,7 +188,7 @@ class Survey:
         elif isinstance(statement, ast.Return) and value:
             self._value(value, "return", self.symbol.rpartition(".")[2], frame, statement)
         elif isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)) and value:
-            self._value(value, "assign", _spelled(scopes.stored_by(statement)[0]), frame, statement)
+            self._value(value, "assign", _spelled(stored_by(statement)[0]), frame, statement)
         elif self.slice and isinstance(statement, DEFINITIONS):
             inner = Survey(self.module, f"{self.symbol}.{statement.name}", self.slice.words, self.found)
             inner.function(Function(statement, self.module, frame), [])
@@ -218,7 +219,7 @@ class Survey:
         if isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):
             own = [each.arg for each in calls.parameters(node)] if isinstance(node, ast.Lambda) else []
             loops = getattr(node, "generators", [])
-            own += [last_name(target) for loop in loops for target in scopes.targets(loop.target)]
+            own += [last_name(target) for loop in loops for target in targets(loop.target)]
             frame, outer = frame.inner(dict.fromkeys(own, UNKNOWN)), frame
             frame.outer, frame.trying = reach, outer.trying
             for test in (test for loop in loops for test in loop.ifs):

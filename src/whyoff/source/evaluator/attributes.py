@@ -1,5 +1,7 @@
 """`thing.name`. Plain data on an object can be changed from anywhere, so it counts only if nothing else stores it."""
 
+import ast
+from functools import partial
 from typing import Any
 
 from packaging.version import Version
@@ -34,6 +36,7 @@ from whyoff.source.evaluator.values import (
     unknown,
 )
 from whyoff.source.index import module_of
+from whyoff.source.stores import own_calls
 
 _DATA = (str, bytes, tuple, list, dict, set, frozenset, int, float)
 _CONSTRUCTORS = ("__init__", "__post_init__", "__set_name__")
@@ -258,3 +261,14 @@ def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
     if (found := world.once((id(instance), name), node, work, UNSET)) is not UNSET:
         instance.attributes[name] = found, node
     return found
+
+
+def allow_for_own_calls(statement: ast.stmt, kind: "scopes.Class", frame: Frame) -> None:
+    """An attribute that the running method has stored may be stored again by the methods that it calls."""
+    called = own_calls(frame.module.file.head_of(statement))
+    run = set[str]().union(*map(kind.run_by, called))
+    for key in [each for each in frame.stored if each in frame.variables and each.startswith("self.")] if run else ():
+        storers = (method for each in kind.lineage for method in each.storers.get(key.removeprefix("self."), ()))
+        for method in (each for each in storers if each.name in run and each is not frame.function):
+            left = kind.module.world.once((method, key), kind.rest_on(key), partial(calls.left_by, method, key))
+            frame.variables[key] = _once_set(joined([frame.variables[key], left]))

@@ -27,6 +27,7 @@ from whyoff.source.evaluator.values import (
     unknown,
 )
 from whyoff.source.files import Definition, last_name
+from whyoff.source.stores import CHANGING
 
 _MOST_STEPS, _MOST_GUESSES, _LONGEST_GUESS = 60_000, 4, 90
 CAPABILITY_CLASSES = ("DeviceCapability", "ComputeCapability")
@@ -75,7 +76,7 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
             keywords.update({name: known(thing) for name, thing in value.only.items()})
         else:
             keywords[keyword.arg or "**"] = value
-    if type(node.func) is ast.Attribute and node.func.attr in primitives.CHANGING and arguments is not None:
+    if type(node.func) is ast.Attribute and node.func.attr in CHANGING and arguments is not None:
         flow.change(node.func.value, node.func.attr, arguments, frame)
     if arguments is None:
         arguments, keywords["**"] = [], UNKNOWN

@@ -35,7 +35,6 @@ from whyoff.source.evaluator.values import RAISES, UNKNOWN, Value, joined, known
 from whyoff.source.files import words_of
 
 SEQUENCES = (tuple, list, str, bytes, dict)
-CHANGING = frozenset(("append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "remove", "discard"))
 _MOST_ITEMS, _LARGEST = 64, 1 << 14
 _SIGNS: dict[type, str] = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {

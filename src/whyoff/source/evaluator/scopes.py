@@ -1,7 +1,6 @@
 """Modules and classes. A name in one is worked out on first use, from just the statements that bind it."""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,72 +11,15 @@ from whyoff.source.evaluator.basis import Node
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
 from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, joined, known, unknown
-from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements, words_of
+from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements
 from whyoff.source.index import is_test
+from whyoff.source.stores import bound_by, changed_in_place, declared_global, own_calls, stored_on
 
 if TYPE_CHECKING:
     from whyoff.source.evaluator.world import World
 
 END = 1 << 30
 _PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "NamedTuple", "Struct", "Enum", "IntEnum", "StrEnum")
-_STORING = {ast.Assign, ast.Delete, ast.AugAssign, ast.For, ast.AsyncFor, ast.AnnAssign, ast.With, ast.AsyncWith}
-_CHANGED = re.compile(
-    r"\n[ \t]+(\w+)(?:\.(?:append|extend|add|update|setdefault|insert|pop|clear|remove)\(|\[.*\] [|+]?= )"
-)
-_STORE = {
-    holder: re.compile(holder + r"\.(\w+)(?=(?:, [\w., ]+|: [^=\n]+)? ?(?:[-+*|&/]|//)?=(?!=))")
-    for holder in ("self", "cls")
-}
-_SET = re.compile(r"setattr(?:__)?\(\s*self, [\"'](\w+)")
-
-
-def changed_in_place(text: str) -> set[str]:
-    return set(_CHANGED.findall(text))
-
-
-def stored_on(holder: str, text: str) -> set[str]:
-    return {*_STORE[holder].findall(text), *(_SET.findall(text) if holder == "self" and "setattr" in text else ())}
-
-
-def declared_global(text: str) -> frozenset[str]:
-    return words_of(" ".join(re.findall(r"(?m)^\s+global ([\w, ]+)", text) if "global " in text else ()))
-
-
-def targets(node: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(node, (ast.Tuple, ast.List)):
-        for each in node.elts:
-            yield from targets(each)
-    else:
-        yield node.value if isinstance(node, ast.Starred) else node
-
-
-def stored_by(statement: ast.stmt) -> list[ast.expr]:
-    """The names, attributes and items that a statement itself assigns."""
-    found: list[Any] = []
-    if type(statement) not in _STORING:
-        return found
-    if isinstance(statement, (ast.Assign, ast.Delete)):
-        found = statement.targets
-    elif isinstance(statement, (ast.AugAssign, ast.For, ast.AsyncFor)) or (
-        isinstance(statement, ast.AnnAssign) and statement.value
-    ):
-        found = [statement.target]
-    elif isinstance(statement, (ast.With, ast.AsyncWith)):
-        found = [item.optional_vars for item in statement.items if item.optional_vars]
-    return [target for each in found for target in targets(each)]
-
-
-def bound_by(statement: ast.stmt) -> list[str]:
-    """The names that a statement itself binds, or whose list, set or dict it may change."""
-    if isinstance(statement, (*DEFINITIONS, ast.ClassDef)):
-        return [statement.name]
-    if isinstance(statement, (ast.Import, ast.ImportFrom)):
-        return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
-    changed = flow.changed_by(statement)
-    found = [
-        each.value if type(each) is ast.Subscript else each for each in ([changed] if changed else stored_by(statement))
-    ]
-    return [each.id for each in found if type(each) is ast.Name]
 
 
 class Scope(Object):
@@ -306,6 +248,7 @@ class Class(Scope):
         self._members: dict[str, Value] = {}
         self.kept: dict[str, Value] = {}
         """The attributes that class methods store."""
+        self._run_by: dict[str, set[str]] = {}
         self.askers: dict[str, Class | None] = {}
 
     @cached_property
@@ -387,6 +330,23 @@ class Class(Scope):
     @cached_property
     def class_storers(self) -> dict[str, list[Function]]:
         return self._storing_on("cls")
+
+    def run_by(self, name: str) -> set[str]:
+        """The names of the methods that a call of one may run."""
+
+        def follow() -> set[str]:
+            waiting = [name]
+            for method in waiting:
+                for each in self.lineage:
+                    each.rest_on(method)
+                    texts = map(each.module.file.text_of, statements(each.bindings.get(method, [])))
+                    waiting += {called for text in texts for called in own_calls(text)}.difference(waiting)
+            return set(waiting)
+
+        fact = self.rest_on(name)
+        if name not in self._run_by:
+            self._run_by[name] = self.module.world.basis.within(fact, follow)
+        return self._run_by[name]
 
     def _storing_on(self, holder: str) -> dict[str, list[Function]]:
         found = defaultdict(list)

@@ -2,9 +2,10 @@
 
 import ast
 
-from whyoff.source.evaluator import expressions, flow, scopes
+from whyoff.source.evaluator import expressions, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.files import Definition, File, blocks, last_name, listed_words
+from whyoff.source.stores import bound_by, changed_by, stored_by
 
 _LEAVES = (ast.Raise, ast.Return, ast.Break, ast.Continue)
 _SHORT = 60
@@ -33,9 +34,9 @@ class Slice:
 
     def _add(self, body: list[ast.stmt], file: File, around: tuple[ast.stmt, ...]) -> None:
         for statement in body:
-            text, changed = file.head_of(statement), flow.changed_by(statement)
-            mentions, targets = listed_words(text), [changed] if changed else scopes.stored_by(statement)
-            stores = [*map(last_name, targets)] if targets else scopes.bound_by(statement)
+            text, changed = file.head_of(statement), changed_by(statement)
+            mentions, targets = listed_words(text), [changed] if changed else stored_by(statement)
+            stores = [*map(last_name, targets)] if targets else bound_by(statement)
             if ":=" in text or "setattr" in text:
                 stores += mentions
             self._rows.append((statement, mentions, [each for each in stores if each != "self"], around))
@@ -79,7 +80,7 @@ class Slice:
         return needed | entered
 
     def has_stored(self, key: str) -> bool:
-        return any(expressions.key_of(each) == key for statement in self.chosen for each in scopes.stored_by(statement))
+        return any(expressions.key_of(each) == key for statement in self.chosen for each in stored_by(statement))
 
     def wants(self, statement: ast.stmt, frame: Frame) -> bool:
         frame.unasked = statement if statement in self._unasked else None
