@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ CARDS = (*_NAMED, *map(_nameless, CAPABILITIES))
 ALL = (1 << len(CARDS)) - 1
 
 
+@cache
 def with_capability(capability: tuple[int, int]) -> int:
     return sum(1 << number for number, gpu in enumerate(CARDS) if gpu.capability == capability)
 
@@ -54,6 +56,7 @@ def choose(name: str) -> Choice:
     return of_gpu(catalogue.find(name))
 
 
+@cache
 def describe(cards: int) -> str:
     """A set of cards in words: "major 12", "8.9 or later", "H200, H200 NVL"."""
     if cards in (0, ALL):

@@ -99,7 +99,8 @@ class _Filter:
         if self.path is not None:
             is_there = self.line is None or each.line - 1 <= self.line <= getattr(each, "end_line", each.line)
             return int(self.path in each.file and is_there)
-        word = _plain(self.wanted)
+        if not (word := _plain(self.wanted)):
+            return 2
         around = (
             f"{losses.words(each)} {each.comment or ''} {losses.feature_of(each) or ''}"
             if isinstance(each, Condition)

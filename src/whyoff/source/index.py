@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -19,18 +18,19 @@ from whyoff import cache
 from whyoff.engines.sources import Source
 from whyoff.errors import InputError
 from whyoff.source import halves
-from whyoff.source.files import PARSE_ERRORS, File, parse, split_words
+from whyoff.source.concordance import Concordance, Packed, packed
+from whyoff.source.files import PARSE_ERRORS, File, parse
 
 _LARGEST_FILE = 8 << 20
 _CHECKED_BYTES, _MANY_BYTES = 2 << 20, 8 << 20
-_KEPT, _SEARCHES = 60, 12
+_KEPT = 60
 _NOT_SERVING = re.compile(
     r"/(tests?|testing|benchmarks?|examples?)/|/(test_|bench_|benchmark_|conftest)[^/]*$|_test\.py$|/data/(cutlass|cccl)/"
 )
 
 Stamp = tuple[int, int]
-_Entry = tuple[Stamp, bytes, str]
-"""With the file's words between spaces, and why it does not parse."""
+_Entry = tuple[Stamp, str]
+"""With the reason, if the file does not parse."""
 
 
 def is_test(path: str) -> bool:
@@ -67,27 +67,35 @@ class Index:
         self.packed: dict[str, bytes] = {}
         """Compressed texts that an earlier run kept, of files that have not changed since."""
         self._having: dict[str, list[str]] = {}
-        known: dict[str, _Entry] = self.recall("words") or {}
-        self._entries = {path: known[path] for path in self.stamps if known.get(path, (0,))[0] == self.stamps[path]}
+        known, kept = self.recall("words") or (dict[str, _Entry](), [])
+        self._entries: dict[str, _Entry] = {
+            path: known[path] for path, stamp in self.stamps.items() if known.get(path, (0,))[0] == stamp
+        }
         if changed := [path for path in self.stamps if path not in self._entries]:
-            self._read(changed)
-            self.remember("words", self._entries)
-        self.broken = {path: entry[2] for path, entry in self._entries.items() if entry[2]}
+            kept = [([each if each in self._entries else "" for each in paths], words) for paths, words in kept]
+            kept = [each for each in kept if any(each[0])] + self._read(changed)
+            self.remember("words", (self._entries, kept))
+        self._concordances = [Concordance(*each) for each in kept]
+        """One for each time that files were read. A file that was read again since has no path in it."""
+        self.broken = {path: problem for path, (_, problem) in self._entries.items() if problem}
         """The files that do not parse, and why."""
 
-    def _read(self, paths: list[str]) -> None:
+    def _read(self, paths: list[str]) -> list[Packed]:
         """The newest files are the ones that someone may have broken, so those are parsed in full."""
         paths.sort(key=lambda each: -self.stamps[each][1])
         before = dict(zip(paths, accumulate((self.stamps[each][0] for each in paths), initial=0), strict=False))
 
-        def read(part: halves.Part) -> list[dict[str, _Entry]]:
+        def read(part: halves.Part) -> list[tuple[Packed, dict[str, _Entry]]]:
             mine = paths[part.number :: part.count]
-            return part.gather({path: self._entry(path, before[path] < _CHECKED_BYTES) for path in mine})
+            words = packed(mine, (self._entered(path, before[path] < _CHECKED_BYTES) for path in mine))
+            return part.gather((words, {path: self._entries[path] for path in mine}))
 
-        for entries in halves.shared(read, before[paths[-1]] > _MANY_BYTES):
-            self._entries |= entries
+        parts = halves.shared(read, before[paths[-1]] > _MANY_BYTES)
+        self._entries.update(item for _, entries in parts for item in entries.items())
+        return [words for words, _ in parts]
 
-    def _entry(self, path: str, is_checked: bool) -> _Entry:
+    def _entered(self, path: str, is_checked: bool) -> bytes:
+        """Notes the file's entry, and returns what it holds."""
         try:
             if self.stamps[path][0] > _LARGEST_FILE:
                 raise ValueError(f"larger than {_LARGEST_FILE >> 20} MB")
@@ -96,7 +104,8 @@ class Index:
                 parse(decode_source(content))
         except (*PARSE_ERRORS, OSError) as error:
             content, problem = b"", _explained(error)
-        return self.stamps[path], b" ".join([b"", *set(split_words(content)), b""]), problem
+        self._entries[path] = self.stamps[path], problem
+        return content
 
     def _kept_at(self, kind: str) -> Path:
         ours = cache.stamp(Path(__file__).parent), cache.stamp(Path(__file__).parents[1] / "hardware"), sys.version
@@ -112,36 +121,23 @@ class Index:
             cache.write(self._kept_at(kind), marshal.dumps(content))
             cache.keep_newest("index", _KEPT)
 
-    def words(self, path: str) -> set[str]:
-        return set(self._entries[path][1].decode().split()) if path in self._entries else set()
-
     def words_like(self, pieces: list[str]) -> set[str]:
         """The words that hold any of the pieces."""
-        known = {word for entry in self._entries.values() for word in entry[1].split()}
-        return {word for word in map(bytes.decode, known) if any(each in word for each in pieces)}
-
-    @cached_property
-    def _files_by_word(self) -> dict[bytes, list[str]]:
-        found = defaultdict(list)
-        for path in self.stamps:
-            for word in self._entries[path][1].split():
-                found[word].append(path)
-        return found
+        known = {word.decode() for each in self._concordances for word in each.numbers}
+        return {word for word in known if any(each in word for each in pieces) and self.having(word)}
 
     def having(self, word: str) -> list[str]:
-        """The files that hold a word. The first words are searched for; many are worth a table."""
+        """The files that hold a word."""
         if word not in self._having:
-            if len(self._having) > _SEARCHES:
-                return self._files_by_word.get(word.encode(), [])
-            wanted = f" {word} ".encode()
-            self._having[word] = [path for path in self.stamps if wanted in self._entries[path][1]]
+            found = (path for each in self._concordances for path in each.having(word))
+            self._having[word] = sorted(filter(self.stamps.__contains__, found))
         return self._having[word]
 
     def text(self, path: str) -> str:
         if path not in self.texts:
             try:
-                packed = self.packed.get(path)
-                self.texts[path] = zlib.decompress(packed).decode() if packed else decode_source(self._content(path))
+                kept = self.packed.get(path)
+                self.texts[path] = zlib.decompress(kept).decode() if kept else decode_source(self._content(path))
             except (*PARSE_ERRORS, OSError) as error:
                 self.give_up(path, error)
         return self.texts.get(path, "")

@@ -20,7 +20,7 @@ from whyoff.source.leads import Leads
 from whyoff.source.survey import Survey
 
 _MOST_ROUNDS = 3
-_STINT = 2500
+_STINT = 1000
 """How many nodes a part adds to the basis between two swaps. Unlike time, that is the same in every run."""
 
 
@@ -112,12 +112,11 @@ class Scan:
             self._take_stock()
 
     def _stint(self, part: Part) -> tuple[dict[str, Scanned], set[str]]:
-        """The parts start at opposite ends, since files of one folder need the same helpers. A file that is due again
-        comes last, when it has gathered more leads."""
-        new = sorted(self.due - self._parsed_by.keys())
-        middle = -(-len(new) // part.count)
-        mine = new[middle:][::-1] if part.number else new[:middle]
-        mine += sorted(path for path in self.due if self._parsed_by.get(path) == part.number)
+        """The parts work from the two ends of one row, which has at each end the files that its part has parsed already.
+        The others stand between them by path, since files of one folder need the same helpers."""
+        row = sorted(self.due, key=lambda path: (self._parsed_by.get(path, 0.5), path))
+        middle = -(-len(row) // part.count)
+        mine = row[middle:][::-1] if part.number else row[:middle]
         graph, files, again = self.world.basis.graph, {}, set[str]()
         enough = len(graph) + _STINT
         for path in mine:
