@@ -85,6 +85,11 @@ IDIOMS = {
         f"Settings(wants_fusion=x).wants_fusion and {PAIR}[0] == 9",
         "F?FF",
     ),
+    "branches that together cover every card": (
+        f"def fits(kind):\n    if kind == 3: return {PAIR}[0] == 9\n    return {PAIR}[0] != 9",
+        "fits(3)",
+        "FTFF",
+    ),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),

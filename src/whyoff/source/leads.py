@@ -13,15 +13,14 @@ _MOST_USERS = 150
 
 
 class Leads:
-    def __init__(self, index: Index, found: Iterable[tuple[str, Found]]) -> None:
+    def __init__(self, index: Index) -> None:
         self.index = index
         self.everywhere: set[str] = set()
         self.words: dict[str, set[str]] = defaultdict(set)
         self.feeds: dict[str, set[Feed]] = defaultdict(set)
         self._learnt: set[object] = set()
         seeds = {(word, "") for word in (*machine.SEEDS, *builds.SEEDS, *calls.CAPABILITY_CLASSES)}
-        for path, each in (("", Found(carriers=seeds)), *found):
-            self.learn(path, each)
+        self.learn("", Found(carriers=seeds))
 
     def learn(self, path: str, found: Found) -> set[str]:
         """Returns the files that have new leads."""

@@ -90,9 +90,17 @@ class Scan:
         self._take_stock()
 
     def _take_stock(self) -> None:
-        """What an undone survey had found still leads on, since most of it will be found again."""
-        found = ((path, each.found) for path, file in self.files.items() for each in file.units.values())
-        self.leads = Leads(self.world.index, found)
+        """From the seeds on, so that no survey is its own lead. One that is undone still leads on, since most of what
+        it had found will be found again."""
+        self.leads, heard = Leads(self.world.index), set[int]()
+        waiting = {*self.leads.words}
+        while waiting:
+            path = waiting.pop()
+            for each in self.files[path].units.values() if path in self.files else ():
+                is_led_to = each.words & self.leads.words[path] or each.feeds & self.leads.feeds[path]
+                if is_led_to and each.basis not in heard:
+                    heard.add(each.basis)
+                    waiting |= self.leads.learn(path, each.found)
         self.due = set(filter(self._is_due, {*self.leads.words, *self.leads.feeds, *self.files}))
 
     def run(self, part: Part) -> None:
@@ -112,7 +120,7 @@ class Scan:
             self._take_stock()
 
     def _stint(self, part: Part) -> tuple[dict[str, Scanned], set[str]]:
-        """The parts work from the two ends of one row, which has at each end the files that its part has parsed already.
+        """The parts work from the two ends of one row, which has at each end the files that its part has parsed.
         The others stand between them by path, since files of one folder need the same helpers."""
         row = sorted(self.due, key=lambda path: (self._parsed_by.get(path, 0.5), path))
         middle = -(-len(row) // part.count)

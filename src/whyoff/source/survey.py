@@ -125,7 +125,7 @@ class Survey:
         self._run(node.body, frame)
         results = joined(frame.results)
         told = gathered(each for result in frame.results for each in result.options if _is_telling(each[1]))
-        if _is_informative(results) or told.follows_gpu or self._holds_a_carrier(results):
+        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu or self._holds_a_carrier(results):
             self._carry(node.name, results)
         kind = function.owner
         if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
