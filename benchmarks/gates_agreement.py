@@ -79,7 +79,7 @@ def questions(node: ast.AST, bound: dict[str, list[ast.AST | None]]) -> Iterator
 def executed(requirement: str, card: str, asked: dict[str, list[Question]]) -> dict[str, list[bool | None]]:
     engine, found = locate(requirement.partition("=")[0], requirement, None, print), {}
     local.PROBE = Path(__file__).resolve().parent / "evaluating"
-    simulated = host.describe(card, 1, None, None).simulation("13.0", engine.cudnn or "9.16")
+    simulated = host.describe(card, 1, None, None).simulation("13.0", engine.cudnn or "9.16.0")
     job = {"id": "0", "host_id": "0", "host": simulated, "variables": {}}
     with tempfile.TemporaryDirectory() as scratch, local.Probe(engine, Path(scratch), 3000, False, False) as probe:
         probe.send(job | {"questions": {module_of(path): [each[1:] for each in ones] for path, ones in asked.items()}})

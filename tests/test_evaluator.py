@@ -90,6 +90,32 @@ IDIOMS = {
         "fits(3)",
         "FTFF",
     ),
+    "a record in a global that a context manager overrides": (
+        "import contextlib, dataclasses\n@dataclasses.dataclass\nclass Arch:\n    major: int\n"
+        f"def fill():\n    global _ARCH\n    _ARCH = Arch({PAIR}[0])\n"
+        "@contextlib.contextmanager\ndef pretend(other):\n    global _ARCH\n    _ARCH = other\n    yield\n"
+        "def current_arch():\n    fill()\n    return _ARCH",
+        "current_arch().major > 9",
+        "FFTT",
+    ),
+    "a mode that a context manager turns on": (
+        "import contextlib\n_ON = False\n@contextlib.contextmanager\ndef on():\n    global _ON\n    _ON = True\n    yield",
+        f"_ON and {PAIR}[0] == 9",
+        "F?FF",
+    ),
+    "overrides that start empty": (
+        "class Platform:\n    def __init__(self): object.__setattr__(self, '_given', {})\n"
+        "    def __getattr__(self, name):\n        given = object.__getattribute__(self, '_given')\n"
+        f"        if name in given: return given[name]\n        return {PAIR}[0] == 9\nplatform = Platform()",
+        f"platform.is_sm90 and {PAIR}",
+        "FTFF",
+    ),
+    "a card that left before a try": (
+        f"def fits():\n    if {PAIR}[0] < 10: return False\n"
+        "    try: import cudnn\n    except ImportError: pass\n    return True",
+        "fits()",
+        "FFTT",
+    ),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),

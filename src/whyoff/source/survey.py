@@ -14,7 +14,7 @@ from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.patterns import case_test
 from whyoff.source.evaluator.slices import Slice
 from whyoff.source.evaluator.things import Bound, External, Function, Instance, Member, Row, Unknown
-from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, is_capability, joined
+from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, holds_capability, is_capability, joined
 from whyoff.source.feeds import feed_parameters
 from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
 from whyoff.source.stores import bound_by, declared_global, stored_by, targets
@@ -78,7 +78,11 @@ def _is_telling(thing: Any) -> bool:
 def _is_informative(value: Value) -> bool:
     """A tensor on some cards and None on others follows the GPU, but no condition worth finding is made of it."""
     is_said = any(_is_telling(thing) or isinstance(thing, (list, set, scopes.Class)) for _, thing in value.options)
-    return (value.follows_gpu and (is_said or value.rests_on("gpu"))) or _describes_the_card(value.only)
+    return (
+        (value.follows_gpu and (is_said or value.rests_on("gpu")))
+        or _describes_the_card(value.only)
+        or holds_capability(value)
+    )
 
 
 def _is_a_mark(value: Value) -> bool:
@@ -125,7 +129,7 @@ class Survey:
         self._run(node.body, frame)
         results = joined(frame.results)
         told = gathered(each for result in frame.results for each in result.options if _is_telling(each[1]))
-        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu or self._holds_a_carrier(results):
+        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu:
             self._carry(node.name, results)
         kind = function.owner
         if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
@@ -135,10 +139,6 @@ class Survey:
             kept = [key for key in variables if key in declared or flow.OWN.fullmatch(key)]
             for key in (key for key in kept if _is_informative(variables[key]) or _is_a_mark(variables[key])):
                 self._carry(key.rpartition(".")[2], variables[key] if key in declared else UNKNOWN)
-
-    def _holds_a_carrier(self, value: Value) -> bool:
-        given = [*(value.only.arguments or ()), *value.only.keywords.values()] if type(value.only) is Instance else []
-        return any(is_capability(each) or self._holds_a_carrier(each) for each in given)
 
     def statement(self, statement: ast.stmt, scope: scopes.Scope) -> None:
         self._run([statement], scope.frame(statement.lineno))
@@ -153,7 +153,7 @@ class Survey:
                     type(thing) in (Function, Bound) or isinstance(thing, scopes.Class) for _, thing in value.options
                 )
                 is_alias = is_alias and not self.words.isdisjoint(words_of(self.module.file.text_of(each)) - {name})
-                if value.follows_gpu or is_alias or self._holds_a_carrier(value) or builds.compiled_for(value):
+                if value.follows_gpu or is_alias or holds_capability(value) or builds.compiled_for(value):
                     self._carry(name, value)
             table = getattr(each, "value", None)
             for key, entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():

@@ -115,27 +115,28 @@ def _match(statement: ast.Match, frame: Frame) -> None:
     branch([*sides, (left, lambda: None)], notes, frame)
 
 
-def _resume(exits: list[Exit], outer: int, frame: Frame) -> None:
-    """Go on with those that left early and those that did not."""
+def _resume(exits: list[Exit], entered: int, frame: Frame) -> None:
+    """Go on with those that left early and those that did not. `entered` were live when the statement began."""
+    outer = frame.outer & entered
     if exits := [each for each in exits if each.cards]:
         ends = [*exits, *([Exit(frame.live & outer, frame.variables)] if frame.live & outer else [])]
         reached = Value(tuple((each.cards, None) for each in ends)).cards
-        frame.live |= reached | ALL & ~outer
+        frame.live |= reached | entered & ~outer
         _merge([Exit(each.cards | ALL & ~reached, each.variables) for each in ends], {}, NO_NOTES, frame)
 
 
 def _loop(statement: ast.For | ast.While, frame: Frame) -> None:
     source = flow.evaluated(statement.iter, frame) if not isinstance(statement, ast.While) else UNKNOWN
     items = None if calls.is_spent(frame) else primitives.items(source)
-    outer, kept = frame.reach, (frame.breaks, frame.continues)
+    entered, kept = frame.live, (frame.breaks, frame.continues)
     frame.breaks = []
 
     def turn(item: Value) -> None:
-        frame.continues, frame.variables = [], dict(frame.variables)
+        at_start, frame.continues, frame.variables = frame.live, [], dict(frame.variables)
         if not isinstance(statement, ast.While):
             flow.assign(statement.target, item, frame)
         flow.run(statement.body, frame)
-        _resume(frame.continues, outer, frame)
+        _resume(frame.continues, at_start, frame)
 
     if items is not None and (not frame.watcher or len(items) == 1):
         for item in items:
@@ -149,7 +150,7 @@ def _loop(statement: ast.For | ast.While, frame: Frame) -> None:
         branch([(ALL, partial(turn, item)), (ALL, lambda: None)], NO_NOTES, frame)
     breaks, (frame.breaks, frame.continues) = frame.breaks, kept
     flow.run(statement.orelse, frame)
-    _resume(breaks, outer, frame)
+    _resume(breaks, entered, frame)
 
 
 def _catches(handler: ast.ExceptHandler, error: str) -> bool:
@@ -163,7 +164,7 @@ def _try(statement: ast.Try, frame: Frame) -> None:
     """The premise is a working GPU, so a block that asks about it and does nothing else unknown does not fail."""
     if statement.handlers:
         before, outer, thrown = dict(frame.variables), frame.reach, frame.thrown
-        far_doubts, readings = frame.far_doubts, frame.readings
+        entered, far_doubts, readings = frame.live, frame.far_doubts, frame.readings
         frame.thrown, frame.trying = [], frame.trying + 1
         flow.run(statement.body, frame)
         if frame.far_doubts > far_doubts and frame.readings == readings:
@@ -184,7 +185,7 @@ def _try(statement: ast.Try, frame: Frame) -> None:
                 handled.append(Exit(frame.reach, frame.variables))
         frame.thrown += [each for each in raised if each.error != "*"]
         frame.variables, frame.live, frame.outer = passed, live, around
-        _resume(handled, outer, frame)
+        _resume(handled, entered, frame)
     else:
         flow.run(statement.body, frame)
     if frame.live or frame.watcher:

@@ -234,7 +234,7 @@ def call(name: str, arguments: list[Value], keywords: dict[str, Value], frame: F
         return lifted(lambda thing: Unknown() if (truth := truth_of(thing)) is None else truth, first)
     if name in _PURE:
         return lifted(lambda *things: _PURE[name](*things), *arguments) if not keywords else UNKNOWN
-    if short in ("getattr", "hasattr"):
+    if short in ("getattr", "hasattr", "object.__getattribute__"):
         return _attribute(short, arguments, frame)
     if short == "map" and len(arguments) == 2:
         return lifted(lambda source: _mapped(first, source, frame), arguments[1])

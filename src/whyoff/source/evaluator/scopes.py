@@ -10,7 +10,7 @@ from whyoff.source.evaluator import calls, expressions, flow
 from whyoff.source.evaluator.basis import Node
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
-from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, joined, known, unknown
+from whyoff.source.evaluator.values import REMEMBERED, UNKNOWN, UNSET, Value, holds_capability, joined, known, unknown
 from whyoff.source.files import DEFINITIONS, PARSE_ERRORS, Definition, File, last_name, statements
 from whyoff.source.index import is_test
 from whyoff.source.stores import bound_by, changed_in_place, declared_global, own_calls, stored_on
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 END = 1 << 30
 _PLAIN_BASES = ("object", "ABC", "Generic", "Protocol", "NamedTuple", "Struct", "Enum", "IntEnum", "StrEnum")
+
+
+def _is_a_context_manager(function: Function) -> bool:
+    return any(last_name(each).endswith("contextmanager") for each in getattr(function.node, "decorator_list", ()))
 
 
 class Scope(Object):
@@ -211,10 +215,11 @@ class Module(Scope):
         return not all(map(is_test, setting))
 
     def _written(self, name: str, first: Value | None, writers: list[Function]) -> Value:
+        """Known only if it describes the card. A context manager may override that, but puts it back."""
         if name not in self._final:
-            found = [calls.left_by(writer, name) for writer in writers]
+            found = [calls.left_by(writer, name) for writer in writers if not _is_a_context_manager(writer)]
             value = joined([*found, *filter(None, [first])])
-            self._final[name] = value if value.follows_gpu else unknown(value.notes)
+            self._final[name] = value if value.follows_gpu or holds_capability(value) else unknown(value.notes)
         return self._final[name] or UNKNOWN
 
     def attribute(self, name: str) -> Value | None:

@@ -202,6 +202,13 @@ def is_capability(value: Value) -> bool:
     return True
 
 
+def holds_capability(value: Value) -> bool:
+    """Whether it is an object that was made from the capability, or None until it is."""
+    made = [thing for _, thing in value.options if thing is not None]
+    given = [*(made[0].arguments or ()), *made[0].keywords.values()] if [*map(type, made)] == [Instance] else []
+    return any(is_capability(each) or holds_capability(each) for each in given)
+
+
 def _applied(operation: Callable[..., Any], things: Sequence[Any]) -> Any:
     try:
         return operation(*things)
