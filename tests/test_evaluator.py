@@ -99,7 +99,8 @@ IDIOMS = {
         "FFTT",
     ),
     "a mode that a context manager turns on": (
-        "import contextlib\n_ON = False\n@contextlib.contextmanager\ndef on():\n    global _ON\n    _ON = True\n    yield",
+        "import contextlib\n_ON = False\n@contextlib.contextmanager\n"
+        "def on():\n    global _ON\n    _ON = True\n    yield",
         f"_ON and {PAIR}[0] == 9",
         "F?FF",
     ),
@@ -116,6 +117,12 @@ IDIOMS = {
         "fits()",
         "FFTT",
     ),
+    "a kernel or None": (
+        f"def kernel(): return torch.matmul if {PAIR}[0] == 9 else None",
+        "kernel() is None",
+        "T?TT",
+    ),
+    "a platform that cannot be told": ("", "x.get_device_capability().major > 9", "????"),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),
@@ -195,6 +202,20 @@ def test_an_answer_that_was_cut_short_is_not_reused_by_a_nearer_question(first, 
     }
     text = f"{HEAD}{askers.pop(first)}{askers.popitem()[1]}{steps}def step5(x): return {PAIR}[0] == 9\n"
     assert verdicts_at(package(tmp_path, text)) == "FTFF"
+
+
+def test_nobody_overrides_the_platform(tmp_path):
+    files = {
+        "envs.py": "_all = {}\ndef __getattr__(name): return _all[name]()",
+        "main.py": f"""
+            import torch
+            from engine import envs
+            def major(): return 0 if envs.ENGINE_PLATFORM_OVERRIDE.strip() else {PAIR}[0]
+            def decide():
+                if major() == 9 or envs.ENGINE_FORCE: go()
+        """,
+    }
+    assert verdicts_at(package(tmp_path, files)) == "?T??"
 
 
 def test_an_import_cycle_depends(tmp_path):

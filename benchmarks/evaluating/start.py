@@ -8,10 +8,11 @@ from pathlib import Path
 
 
 def _value(prelude: list[str], expression: str, names: dict) -> bool | None:
+    """Compiled as the module's own, since the simulated card shows itself to the engine's files alone."""
     signal.alarm(5)
     try:
-        exec("\n".join(prelude), names)
-        return bool(eval(expression, names))
+        exec(compile("\n".join(prelude), names["__file__"], "exec"), names)
+        return bool(eval(compile(expression, names["__file__"], "eval"), names))
     except BaseException:
         return None
 

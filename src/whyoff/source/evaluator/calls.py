@@ -32,6 +32,7 @@ from whyoff.source.stores import CHANGING
 _MOST_STEPS, _MOST_GUESSES, _LONGEST_GUESS = 60_000, 4, 90
 CAPABILITY_CLASSES = ("DeviceCapability", "ComputeCapability")
 _MACHINE = ("gpu", "card", "host")
+_CAPABILITY = frozenset([("gpu", "compute capability")])
 _YIELDS = re.compile(r"^\s*(\w+ = )?yield\b|\bawait ", re.MULTILINE)
 
 
@@ -80,6 +81,8 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
         flow.change(node.func.value, node.func.attr, arguments, frame)
     if arguments is None:
         arguments, keywords["**"] = [], UNKNOWN
+    if called.is_unknown and called.options and last_name(node) == "get_device_capability":
+        called = called.noting(_CAPABILITY)  # of a platform that cannot be told: worth listing, with no verdict
     return call(called, arguments, keywords, frame)
 
 
@@ -116,7 +119,7 @@ def _call(thing: Any, arguments: list[Value], keywords: Variables, frame: Frame)
         if found:
             return found
         if any(map(is_capability, given)) and all(each.is_known for each in given):
-            notes |= {("gpu", "compute capability"), ("compiled", thing.name)}
+            notes |= {*_CAPABILITY, ("compiled", thing.name)}
     frame.doubts += 1
     return unknown(notes)
 

@@ -23,7 +23,9 @@ _OTHER_VENDORS = re.compile(
     r"(torch_(npu|musa|mlu|xla|br|gcu|supa)|torchada|habana_frameworks|intel_extension_for_pytorch|libtpu|tpu_\w+|amdsmi"
     r"|aiter|quark|mori|mlx\w*|zentorch|sgl_kernel_npu|vllm_xpu_kernels|torch\.(npu|hpu|musa|mlu|supa))(\..*)?"
 )
-_PICKS_ANOTHER_DEVICE = re.compile(r".*(_TARGET_DEVICE|_PLATFORMS?|_CPU_ENGINE|_USE_MLX|_TPU_\w+|_VISIBLE_DEVICES)")
+_PICKS_ANOTHER_DEVICE = re.compile(
+    r".*(_TARGET_DEVICE|_PLATFORM(S|_OVERRIDE)?|_CPU_ENGINE|_USE_MLX|_TPU_\w+|_VISIBLE_DEVICES)"
+)
 _ALWAYS_THERE = ("torch", "triton", "pynvml", "packaging", "numpy", "typing_extensions", *sys.stdlib_module_names)
 _PROPERTIES = "<properties>"
 _CONSTANTS: dict[str, Any] = {
@@ -127,6 +129,11 @@ def _variable(name: Any, default: Any = None) -> Value:
     if _PICKS_ANOTHER_DEVICE.fullmatch(name):
         return (default if type(default) is Value else known(default)).noting(frozenset([HOST]))
     return unknown(frozenset([("variable", name)]))
+
+
+def registered_variable(name: str) -> Value:
+    """`envs.NAME`, from a table that is filled as the module loads. On our premise nobody overrides the platform."""
+    return known("", HOST) if name.endswith("_PLATFORM_OVERRIDE") else UNKNOWN
 
 
 def _spec(module: Any) -> Value:

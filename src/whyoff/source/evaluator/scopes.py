@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from whyoff.source.evaluator import calls, expressions, flow
+from whyoff.source.evaluator import calls, expressions, flow, machine
 from whyoff.source.evaluator.basis import Node
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import AnyClass, External, Function, Imported, Instance, Member, Object
@@ -231,7 +231,10 @@ class Module(Scope):
         if inner:
             return self.world.imported(inner.name)
         if fallback := self.own("__getattr__"):
-            return calls.call(fallback, [known(name)], {}, self.frame(END))
+            found = calls.call(fallback, [known(name)], {}, self.frame(END))
+            return (
+                machine.registered_variable(name) if found.options and found.is_unknown and not found.notes else found
+            )
         return None
 
     def declared(self, name: str) -> Value | None:
