@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from whyoff.source import builds
+from whyoff.source import builds, requirements
 from whyoff.source.conditions import Feed, Found
 from whyoff.source.evaluator import calls, machine
 from whyoff.source.index import Index
@@ -19,7 +19,7 @@ class Leads:
         self.words: dict[str, set[str]] = defaultdict(set)
         self.feeds: dict[str, set[Feed]] = defaultdict(set)
         self._learnt: set[object] = set()
-        seeds = {(word, "") for word in (*machine.SEEDS, *builds.SEEDS, *calls.CAPABILITY_CLASSES)}
+        seeds = {(word, "") for word in (*machine.SEEDS, *builds.SEEDS, *requirements.SEEDS, *calls.CAPABILITY_CLASSES)}
         self.learn("", Found(carriers=seeds))
 
     def learn(self, path: str, found: Found) -> set[str]:

@@ -29,7 +29,7 @@ _NEGATIVE = re.compile(r"(?i)disabl|skip|unsupported|fall_?back|(^|_|\.)(not|no|
 _STEPS_DOWN = re.compile(r"(?i)disabl|unsupported|not (\w+ )?support|fall(s|ing)?[ _]?back|workaround|\bnan\b|\bbug")
 _ONLY_THE_CARD = re.compile(
     r"(?i)((is|has|self|cls|get|on|or|and|above|plus|later|newer|higher|gpu|cuda|nvidia|device|arch|architecture|family"
-    r"|support(s|ed)?|available|check|version|capability|sm|\d+[afx]?|hopper|blackwell|ampere|ada|rubin|with)|[_.])+"
+    r"|support(s|ed)?|available|check|version|capability|sm|\d+[afx]?|hopper|blackwell|ampere|ada|rubin|with|only)|[_.])+"
 )
 _CHOOSES = re.compile(
     r"server_args|arg_groups|arg_utils|/config/|/platforms/|oracle|selector|communicator|model_runner"

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from whyoff.findings.gates import GateKind
-from whyoff.source import builds, effects
+from whyoff.source import builds, effects, requirements
 from whyoff.source.cards import ALL
 from whyoff.source.conditions import Condition, Effect, Feed, Found, Miss, Part
 from whyoff.source.evaluator import calls, expressions, flow, machine, scopes
@@ -16,7 +16,7 @@ from whyoff.source.evaluator.slices import Slice
 from whyoff.source.evaluator.things import Bound, External, Function, Instance, Member, Row, Unknown
 from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, holds_capability, is_capability, joined
 from whyoff.source.feeds import feed_parameters
-from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
+from whyoff.source.files import DEFINITIONS, Definition, blocks, last_name, own_expressions, statements, words_of
 from whyoff.source.stores import bound_by, declared_global, stored_by, targets
 
 _FEW_FILES = 8
@@ -86,6 +86,10 @@ def _is_informative(value: Value) -> bool:
     )
 
 
+def _lists_cards(value: Value, frame: Frame) -> bool:
+    return bool(builds.compiled_for(value) or requirements.admitted_by(value, frame))
+
+
 def _is_a_mark(value: Value) -> bool:
     """A flag that only some cards set at all, for `getattr` to find."""
     return value.cards not in (0, ALL) and all(type(thing) is bool for _, thing in value.options)
@@ -130,7 +134,7 @@ class Survey:
         self._run(node.body, frame)
         results = joined(frame.results)
         told = gathered(each for result in frame.results for each in result.options if _is_telling(each[1]))
-        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu:
+        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu or self._asks_a_parameter(node):
             self._carry(node.name, results)
         kind = function.owner
         if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
@@ -141,8 +145,17 @@ class Survey:
             for key in (key for key in kept if _is_informative(variables[key]) or _is_a_mark(variables[key])):
                 self._carry(key.rpartition(".")[2], variables[key] if key in declared else UNKNOWN)
 
+    def _asks_a_parameter(self, node: Definition) -> bool:
+        """`return platform.is_sm90` follows the GPU only for callers, who say what the platform is."""
+        given = {each.arg for each in calls.parameters(node)} - {"self", "cls"}
+        returned = ast.walk(node.body[-1]) if isinstance(node.body[-1], ast.Return) and len(node.body) < 4 else ()
+        return any(
+            isinstance(each, ast.Attribute) and each.attr in self.words and getattr(each.value, "id", "") in given
+            for each in returned
+        )
+
     def statement(self, statement: ast.stmt, scope: scopes.Scope) -> None:
-        self._run([statement], scope.frame(statement.lineno))
+        self._run([statement], frame := scope.frame(statement.lineno))
         for each in statements([statement]):
             if isinstance(each, (ast.Import, ast.ImportFrom)):
                 for alias in (alias for alias in each.names if alias.name in self.words):
@@ -154,7 +167,7 @@ class Survey:
                     type(thing) in (Function, Bound) or isinstance(thing, scopes.Class) for _, thing in value.options
                 )
                 is_alias = is_alias and not self.words.isdisjoint(words_of(self.module.file.text_of(each)) - {name})
-                if value.follows_gpu or is_alias or holds_capability(value) or builds.compiled_for(value):
+                if value.follows_gpu or is_alias or holds_capability(value) or _lists_cards(value, frame):
                     self._carry(name, value)
             table = getattr(each, "value", None)
             for key, entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
@@ -200,13 +213,17 @@ class Survey:
         for node in own_expressions(statement):
             self._look_into(node, frame.reach, frame, statement)
 
-    def _value(self, node: ast.expr, kind: GateKind, target: str, frame: Frame, statement: ast.stmt) -> None:
+    def _value(
+        self, node: ast.expr, kind: GateKind, target: str, frame: Frame, statement: ast.stmt, kernel: str = ""
+    ) -> None:
         value = expressions.evaluate(node, frame)
         if (built := builds.compiled_for(value)) is not None:
             self._record(node, "build-list", built, ALL & ~built, frame, statement, target=target)
+        elif (admitted := requirements.admitted_by(value, frame)) is not None:
+            self._record(node, kind, admitted, ALL & ~admitted, frame, statement, target=kernel or target)
         elif isinstance(node, (ast.Tuple, ast.List)) and kind != "argument":
             for each in node.elts:
-                self._value(each, kind, target, frame, statement)
+                self._value(each, kind, target, frame, statement, requirements.kernel_named(node.elts))
         elif _is_test(node, value):
             self._test(node, kind, frame, statement, target=target)
 
@@ -240,7 +257,10 @@ class Survey:
             self._call(node, frame, statement)
         elif isinstance(node, ast.Dict):
             for key, entry in zip(node.keys, node.values, strict=True):
-                if isinstance(entry, (ast.Compare, ast.BoolOp, ast.Call)) and self._mentions_the_gpu(entry):
+                if self._mentions_the_gpu(entry) and (
+                    isinstance(entry, (ast.Compare, ast.BoolOp, ast.Call))
+                    or requirements.admitted_by(expressions.evaluate(entry, frame), frame)
+                ):
                     self._value(entry, "argument", ast.unparse(key or entry).strip("'"), frame, statement)
         elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load) and not frame.trying:
             self._look_up(node, reach, frame)
@@ -262,7 +282,9 @@ class Survey:
                 node, "build-list", built, ALL & ~built, frame, statement, target=getattr(statement, "name", "")
             )
         given: list[tuple[Any, ast.expr]] = [*enumerate(node.args), *((each.arg, each.value) for each in node.keywords)]
-        is_a_use = last_name(node) not in ("bool", "any", "all") and not flow.LOGGING.fullmatch(last_name(node))
+        is_a_use = last_name(node) not in ("bool", "any", "all", "frozenset") and not flow.LOGGING.fullmatch(
+            last_name(node)
+        )
         for slot, argument in given:
             if (
                 slot is None
@@ -273,8 +295,10 @@ class Survey:
             value = expressions.evaluate(argument, frame)
             if is_capability(value) and value.cards == ALL:
                 self._pass(node, slot, value, frame)
-            elif is_a_use and (not isinstance(argument, (ast.Name, ast.Attribute)) or builds.compiled_for(value)):
-                self._value(argument, "argument", f"{last_name(node)}({slot}=)", frame, statement)
+            elif is_a_use and (not isinstance(argument, (ast.Name, ast.Attribute)) or _lists_cards(value, frame)):
+                kernel = requirements.kernel_named([each for _, each in given])
+                if kernel or requirements.admitted_by(value, frame) is None:
+                    self._value(argument, "argument", f"{last_name(node)}({slot}=)", frame, statement, kernel)
 
     def _pass(self, node: ast.Call, slot: int | str, value: Value, frame: Frame) -> None:
         called, shift, place = expressions.evaluate(node.func, frame).only, 0, None

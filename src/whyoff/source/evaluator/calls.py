@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from whyoff.source.cards import ALL
 from whyoff.source.evaluator import attributes, expressions, flow, machine, primitives, scopes, slices
 from whyoff.source.evaluator.frame import Frame, Variables
-from whyoff.source.evaluator.things import Bound, Descriptor, External, Function, Instance, Method, Row, Unknown
+from whyoff.source.evaluator.things import (
+    AnyClass,
+    Bound,
+    Descriptor,
+    External,
+    Function,
+    Instance,
+    Method,
+    Row,
+    Unknown,
+)
 from whyoff.source.evaluator.values import (
     NO_NOTES,
     NONE,
@@ -103,6 +113,8 @@ def _call(thing: Any, arguments: list[Value], keywords: Variables, frame: Frame)
         return primitives.method(thing, arguments, keywords)
     if isinstance(thing, scopes.Class):
         return _construct(thing, arguments, keywords, frame)
+    if type(thing) is AnyClass and not attributes.may_be_overridden(thing):
+        return _construct(thing.kind, arguments, keywords, frame)
     if type(thing) is Instance and (method := thing.kind.member("__call__")):
         return call(method, [known(thing), *arguments], keywords, frame)
     if type(thing) is Unknown and thing.kind == "remembered":

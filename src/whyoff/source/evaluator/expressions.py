@@ -4,12 +4,13 @@ import ast
 import builtins
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from whyoff.source.cards import ALL
 from whyoff.source.evaluator import attributes, calls, flow, machine, primitives, scopes
 from whyoff.source.evaluator.frame import Frame
-from whyoff.source.evaluator.things import External, Function, Imported, Unknown
+from whyoff.source.evaluator.things import External, Function, Imported, Unknown, set_of
 from whyoff.source.evaluator.values import (
     NO_NOTES,
     NONE,
@@ -183,7 +184,7 @@ def _choice(node: ast.IfExp, frame: Frame) -> Value:
 
 
 def _sequence(node: ast.Tuple | ast.List | ast.Set, frame: Frame) -> Value:
-    make: Any = {ast.Tuple: tuple, ast.List: list, ast.Set: set}[type(node)]
+    make: Any = {ast.Tuple: tuple, ast.List: list, ast.Set: partial(set_of, set)}[type(node)]
     values = spread(node.elts, frame)
     return UNKNOWN if values is None else packed(make, values)
 

@@ -17,6 +17,7 @@ from whyoff.source.evaluator import attributes, calls, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import (
     AnyClass,
+    Bag,
     Bound,
     Descriptor,
     External,
@@ -30,6 +31,7 @@ from whyoff.source.evaluator.things import (
     Super,
     Undecided,
     Unknown,
+    set_of,
 )
 from whyoff.source.evaluator.values import RAISES, UNKNOWN, Value, joined, known, lifted, packed, truth_of
 from whyoff.source.files import words_of
@@ -168,7 +170,7 @@ def _is_instance(thing: Any, kinds: Any) -> bool:
     name = kinds.name.removeprefix("builtins.") if type(kinds) is External else ""
     if name == "type" and isinstance(thing, scopes.Class):
         return True
-    if name not in _TYPES or isinstance(thing, (Instance, Member)):
+    if name not in _TYPES or isinstance(thing, (Instance, Member, Bag)):
         raise Undecided
     return isinstance(thing, getattr(builtins, name))
 
@@ -191,6 +193,8 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{name}": getattr(builtins, name) for name in _TYPES if name != "bytes"},
     **{f"builtins.{name}": getattr(builtins, name) for name in ("len", "min", "max", "abs", "sum", "sorted", "divmod")},
     **{f"builtins.{name}": _listed(getattr(builtins, name)) for name in ("range", "zip", "enumerate", "reversed")},
+    "builtins.set": partial(set_of, set),
+    "builtins.frozenset": partial(set_of, frozenset),
     "builtins.any": partial(_quantified, True),
     "builtins.all": partial(_quantified, False),
     "builtins.isinstance": _is_instance,

@@ -117,6 +117,18 @@ class Super(Object):
     of: Any
 
 
+class Bag(tuple[Any, ...]):
+    """A set of objects. They cannot be hashed, so some may be equal."""
+
+    def __or__(self, other: Any) -> "Bag":
+        return Bag((*self, *other))
+
+
+def set_of(make: type, things: Any = ()) -> Any:
+    found = list(things)
+    return Bag(found) if found and all(type(each) is Instance for each in found) else make(found)
+
+
 class Row(tuple[Any, ...]):
     """An instance of a NamedTuple class."""
 
