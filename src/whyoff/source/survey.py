@@ -20,7 +20,7 @@ from whyoff.source.files import DEFINITIONS, Definition, blocks, last_name, own_
 from whyoff.source.stores import bound_by, declared_global, stored_by, targets
 
 _FEW_FILES = 8
-_CHOSEN = (list, set, dict, scopes.Class, Function, Bound, External)
+_CHOSEN, _FEW_CHOICES = (dict, Function, Bound, External), 6
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -78,7 +78,8 @@ def _is_telling(thing: Any) -> bool:
 
 def _is_informative(value: Value) -> bool:
     """A tensor on some cards and None on others follows the GPU, but no condition worth finding is made of it."""
-    is_said = any(_is_telling(thing) or isinstance(thing, _CHOSEN) for _, thing in value.options)
+    is_said = any(_is_telling(thing) or isinstance(thing, (list, set, scopes.Class)) for _, thing in value.options)
+    is_said |= len(value.options) <= _FEW_CHOICES and any(isinstance(thing, _CHOSEN) for _, thing in value.options)
     return (
         (value.follows_gpu and (is_said or value.rests_on("gpu")))
         or _describes_the_card(value.only)

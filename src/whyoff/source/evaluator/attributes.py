@@ -1,6 +1,7 @@
 """`thing.name`. Plain data on an object can be changed from anywhere, so it counts only if nothing else stores it."""
 
 import ast
+import re
 from functools import partial
 from typing import Any
 
@@ -35,9 +36,11 @@ from whyoff.source.evaluator.values import (
     lifted,
     unknown,
 )
+from whyoff.source.files import listed_words
 from whyoff.source.index import module_of
 from whyoff.source.stores import own_calls
 
+_PARAMETER = re.compile(r"([a-z_]\w*)(\.\w+)*\n")
 _DATA = (str, bytes, tuple, list, dict, set, frozenset, int, float)
 _CONSTRUCTORS = ("__init__", "__post_init__", "__set_name__")
 
@@ -215,9 +218,22 @@ def _field(instance: Instance, name: str) -> Value:
     return given.get(name) or instance.kind.member(name) or UNKNOWN
 
 
+def _is_handed_in(method: Function, name: str) -> bool:
+    """Whether a method just keeps a parameter in the attribute. The text tells that, which saves parsing it."""
+    text = method.module.file.text_of(method.node)
+    signature, _, body = text.partition(":\n")
+    before, _, after = body.partition(f"\n{' ' * (method.node.col_offset + 4)}self.{name} = ")
+    kept = _PARAMETER.match(after)
+    if not kept or f"self.{name} =" in before + after or any(each in signature for each in calls.CAPABILITY_CLASSES):
+        return False
+    return kept[1] != "self" and kept[1] in listed_words(signature) and f" {kept[1]} = " not in before
+
+
 def _stored(instance: Instance, name: str, storers: list[Function]) -> Value:
     """Everything that the class's own methods can leave in an attribute."""
     kind = instance.kind
+    if instance.arguments is None and any(_is_handed_in(each, name) for each in storers):
+        return UNKNOWN
     found = [_field(instance, name)] if name in kind.fields else []
     for method in storers:
         arguments, keywords = None, {}
@@ -265,7 +281,8 @@ def _of_instance(instance: Instance, name: str, frame: Frame) -> Value | None:
 
 def allow_for_own_calls(statement: ast.stmt, kind: "scopes.Class", frame: Frame) -> None:
     """An attribute that the running method has stored may be stored again by the methods that it calls."""
-    called = own_calls(frame.module.file.head_of(statement))
+    if not (called := own_calls(frame.module.file.head_of(statement))):
+        return
     run = set[str]().union(*map(kind.run_by, called))
     for key in [each for each in frame.stored if each in frame.variables and each.startswith("self.")] if run else ():
         storers = (method for each in kind.lineage for method in each.storers.get(key.removeprefix("self."), ()))

@@ -27,6 +27,7 @@ from whyoff.source.evaluator.values import (
     UNSET,
     Notes,
     Value,
+    decided,
     gathered,
     is_capability,
     joined,
@@ -98,7 +99,9 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
 
 def call(called: Value, arguments: list[Value], keywords: Variables, frame: Frame) -> Value:
     found = [_call(thing, arguments, keywords, frame).on(cards) for cards, thing in called.options]
-    result = found[0].noting(called.notes) if len(found) == 1 else joined(found, called.notes)
+    is_a_kernel = len(found) > 1 and any(type(thing) is External for _, thing in called.options)
+    notes = decided(called.notes) if is_a_kernel else called.notes  # the card chose it, but is not what it gives
+    result = found[0].noting(notes) if len(found) == 1 else joined(found, notes)
     frame.readings += bool(result.notes) and result.is_known and result.rests_on(*_MACHINE)
     return result
 

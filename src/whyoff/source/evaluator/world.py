@@ -10,14 +10,18 @@ from whyoff.source.evaluator.things import External
 from whyoff.source.evaluator.values import UNKNOWN, Value, known
 from whyoff.source.index import Index
 
-_DEEPEST, _NEAR = 40, 1000
+_DEEPEST, _NEAR = 40, 400
 
 
 def count_matches(pattern: str, word: str, text: str) -> int:
     """A match holds the word, so only the text near it is searched."""
-    if (first := text.find(word)) < 0:
-        return 0
-    return len(re.compile(pattern).findall(text, max(first - _NEAR, 0), text.rfind(word) + len(word) + _NEAR))
+    count, at = 0, text.find(word)
+    while at >= 0:
+        start = end = max(at - _NEAR, 0)
+        while 0 <= at <= end + 2 * _NEAR:
+            end, at = at + len(word), text.find(word, at + 1)
+        count += len(re.compile(pattern).findall(text, start, end + _NEAR))
+    return count
 
 
 class World:
