@@ -123,6 +123,12 @@ IDIOMS = {
         "T?TT",
     ),
     "a platform that cannot be told": ("", "x.get_device_capability().major > 9", "????"),
+    "a helper that is handed the platform": (
+        f"class Platform:\n    @property\n    def is_sm90(self): return {PAIR}[0] == 9\n"
+        "def can_fuse(platform): return platform.is_sm90",
+        "can_fuse(Platform())",
+        "FTFF",
+    ),
     "endless recursion": (f"def deep(n): return {PAIR}[0] == 9 and deep(n + 1)", "deep(0)", "F?FF"),
     "another major": ("def version(): return torch.backends.cudnn.version()", "version() // 1000 >= 9", None),
     "a name alone": ("def is_sm90(x): return x.shape[0] == 90", "is_sm90(x)", None),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from conftest import CASES
-from packages import ON_EACH, answer, package, run
+from packages import ON_EACH, answer, package, run, short
 
 LABELLED = json.loads((CASES / "gates/gates.json").read_text())
 ENGINE = """
@@ -32,6 +32,29 @@ ENGINE = """
         if major < 9:
             return None
         return SIZES[major]
+"""
+REQUIREMENTS = """
+    import dataclasses, torch
+
+    @dataclasses.dataclass(frozen=True)
+    class Platform:
+        major: int
+        @classmethod
+        def detect(cls): return cls(torch.cuda.get_device_capability()[0])
+
+    @dataclasses.dataclass(frozen=True)
+    class CapabilityRequirement:
+        major: int
+        def is_satisfied_by(self, platform: Platform): return platform.major == self.major
+
+    HOPPER = frozenset({CapabilityRequirement(9)})
+"""
+KERNELS = """
+    from engine.spec import HOPPER, CapabilityRequirement
+    register("gemm.tiny", capabilities=HOPPER)
+    register("gemm.wide", capabilities=HOPPER | {CapabilityRequirement(12)})
+    TABLE = (("norm.fused", frozenset({CapabilityRequirement(10)})),)
+    register("gemm.unsure", capabilities=frozenset({CapabilityRequirement(9), plugin()}))
 """
 
 
@@ -64,6 +87,14 @@ def test_conditions_that_were_opened_later_are_losses():
         gates = [each for each in result["gates"] if each["file"] == place["file"]]
         assert any(each["line"] <= place["line"] <= each["end_line"] for each in gates), place
     assert any("torch_symm_mem" in each["file"] for each in result["missing_keys"])
+
+
+@pytest.mark.engine
+def test_the_kernel_registry_and_the_diffusion_runtime_are_decided():
+    gates = answer("gates", "--engine", "sglang==1.0.1", "--all", *ON_EACH)["gates"]
+    verdicts = {(each["file"], each["line"]): short(each["verdicts"]) for each in gates}
+    assert verdicts["sglang/kernels/ops/gemm/__init__.py", 315] == "FFTF"
+    assert verdicts["sglang/multimodal_gen/runtime/layers/quantization/comfy_nvfp4.py", 133] == "TTFF"
 
 
 @pytest.mark.usefixtures("empty_cache")
@@ -113,6 +144,13 @@ class TestOnASmallPackage:
         result = run("gates", "--engine", package(tmp_path, {"a.py": ENGINE, "b.py": "def ("}), "--gpu", "sm120")
         assert "Skipped engine/b.py: line 1" in result.stdout
         assert "can_fuse_allreduce" in result.stdout
+
+    def test_a_kernel_that_is_registered_for_some_cards_is_asked_itself(self, tmp_path):
+        folder = package(tmp_path, {"spec.py": REQUIREMENTS, "kernels.py": KERNELS})
+        gates = answer("gates", "kernels.py", "--engine", folder, "--all", *ON_EACH)["gates"]
+        assert {each["line"]: short(each["verdicts"]) for each in gates} == {2: "FTFF", 3: "FTFT", 4: "FFTF"}
+        lost = answer("gates", "kernels.py", "--engine", folder, "--gpu", "sm120")["gates"]
+        assert {each["loss"]["guarded"] for each in lost} == {"gemm.tiny", "norm.fused"}
 
     def test_a_comment_cannot_drive_the_terminal(self, tmp_path):
         text = "import torch\n# \x1b[2Jgone\nif torch.cuda.get_device_capability()[0] == 9:\n    go()"

@@ -8,19 +8,18 @@ from typing import Any
 from whyoff.findings.gates import GateKind
 from whyoff.source import builds, effects, requirements
 from whyoff.source.cards import ALL
+from whyoff.source.carriers import Carriers, lists_cards
 from whyoff.source.conditions import Condition, Effect, Feed, Found, Miss, Part
-from whyoff.source.evaluator import calls, expressions, flow, machine, scopes
+from whyoff.source.evaluator import calls, expressions, flow, scopes
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.patterns import case_test
 from whyoff.source.evaluator.slices import Slice
-from whyoff.source.evaluator.things import Bound, External, Function, Instance, Member, Row, Unknown
-from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, holds_capability, is_capability, joined
+from whyoff.source.evaluator.things import Bound, Function, Row, Unknown
+from whyoff.source.evaluator.values import UNKNOWN, Value, is_capability
 from whyoff.source.feeds import feed_parameters
-from whyoff.source.files import DEFINITIONS, Definition, blocks, last_name, own_expressions, statements, words_of
-from whyoff.source.stores import bound_by, declared_global, stored_by, targets
+from whyoff.source.files import DEFINITIONS, blocks, last_name, own_expressions, statements, words_of
+from whyoff.source.stores import stored_by, targets
 
-_FEW_FILES = 8
-_CHOSEN, _FEW_CHOICES = (dict, Function, Bound, External), 6
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -72,42 +71,6 @@ def _is_test(node: ast.expr, value: Value) -> bool:
     return not isinstance(node, ast.IfExp) and (is_flag or (not things and value.rests_on("compiled")))
 
 
-def _is_telling(thing: Any) -> bool:
-    return type(thing) in (bool, int, str, tuple, Row, Member)
-
-
-def _is_informative(value: Value) -> bool:
-    """A tensor on some cards and None on others follows the GPU, but no condition worth finding is made of it."""
-    is_said = any(_is_telling(thing) or isinstance(thing, (list, set, scopes.Class)) for _, thing in value.options)
-    is_said |= len(value.options) <= _FEW_CHOICES and any(isinstance(thing, _CHOSEN) for _, thing in value.options)
-    return (
-        (value.follows_gpu and (is_said or value.rests_on("gpu")))
-        or _describes_the_card(value.only)
-        or holds_capability(value)
-    )
-
-
-def _lists_cards(value: Value, frame: Frame) -> bool:
-    return bool(builds.compiled_for(value) or requirements.admitted_by(value, frame))
-
-
-def _is_a_mark(value: Value) -> bool:
-    """A flag that only some cards set at all, for `getattr` to find."""
-    return value.cards not in (0, ALL) and all(type(thing) is bool for _, thing in value.options)
-
-
-def _asks_about_the_card(kind: scopes.Class) -> bool:
-    texts = (each.module.file.text_of(each.node) for each in kind.lineage)
-    return any(not machine.SEEDS.isdisjoint(words_of(text)) for text in texts)
-
-
-def _describes_the_card(thing: Any) -> bool:
-    """The driver's record of the card, or an object made without arguments whose class asks about the card."""
-    if type(thing) is Instance and thing.arguments == ():
-        return _asks_about_the_card(thing.kind)
-    return type(thing) is External and thing.name.startswith("<")
-
-
 class Survey:
     def __init__(self, module: scopes.Module, symbol: str, words: set[str], found: Found) -> None:
         self.module, self.symbol, self.words, self.found = module, symbol, words, found
@@ -115,15 +78,6 @@ class Survey:
         self._body: list[ast.stmt] = []
         self._mentioning: dict[tuple[int, int | None], bool] = {}
         self._last_gate = 0
-
-    def _carry(self, name: str, value: Value = UNKNOWN) -> None:
-        if not name.isidentifier() or name.startswith("__"):
-            return
-        owner = self.symbol.rpartition(".")[0] if self.slice else self.symbol.removeprefix("<module>")
-        is_sharp = not owner or (value.rests_on("gpu") and (value.is_known or value.is_unknown))
-        is_everyday = not ("_" in name.strip("_") and is_sharp) and not self.module.world.is_rare(name, _FEW_FILES)
-        home = (owner or self.module.name).rpartition(".")[2]
-        self.found.carriers.add((name, home if is_everyday else ""))
 
     def function(self, function: Function, feeds: list[Feed]) -> None:
         frame, node = calls.opened(function), calls.whole(function)
@@ -133,48 +87,12 @@ class Survey:
         fed |= {name for name, value in frame.variables.items() if value.follows_gpu}
         self.slice = Slice(node, self.module, self.words | fed)
         self._run(node.body, frame)
-        results = joined(frame.results)
-        told = gathered(each for result in frame.results for each in result.options if _is_telling(each[1]))
-        if any(map(_is_informative, (results, *frame.results))) or told.follows_gpu or self._asks_a_parameter(node):
-            self._carry(node.name, results)
-        kind = function.owner
-        if kind and is_capability(results) and "__init__" not in kind.names and _asks_about_the_card(kind):
-            self.found.carriers.add((kind.node.name, ""))  # to find the function that hands out its instance
-        declared = declared_global(self.module.file.text_of(node))
-        for variables in (frame.variables, *(each.variables for each in frame.returns)):
-            kept = [key for key in variables if key in declared or flow.OWN.fullmatch(key)]
-            for key in (key for key in kept if _is_informative(variables[key]) or _is_a_mark(variables[key])):
-                self._carry(key.rpartition(".")[2], variables[key] if key in declared else UNKNOWN)
-
-    def _asks_a_parameter(self, node: Definition) -> bool:
-        """`return platform.is_sm90` follows the GPU only for callers, who say what the platform is."""
-        given = {each.arg for each in calls.parameters(node)} - {"self", "cls"}
-        returned = ast.walk(node.body[-1]) if isinstance(node.body[-1], ast.Return) and len(node.body) < 4 else ()
-        return any(
-            isinstance(each, ast.Attribute) and each.attr in self.words and getattr(each.value, "id", "") in given
-            for each in returned
-        )
+        Carriers(self.module, self.symbol.rpartition(".")[0], self.words, self.found).of_function(function, node, frame)
 
     def statement(self, statement: ast.stmt, scope: scopes.Scope) -> None:
         self._run([statement], frame := scope.frame(statement.lineno))
-        for each in statements([statement]):
-            if isinstance(each, (ast.Import, ast.ImportFrom)):
-                for alias in (alias for alias in each.names if alias.name in self.words):
-                    self._carry(alias.asname or "")
-                continue
-            for name in bound_by(each) if not isinstance(each, (*DEFINITIONS, ast.ClassDef)) else ():
-                value = scope.own(name) or UNKNOWN
-                is_alias = any(
-                    type(thing) in (Function, Bound) or isinstance(thing, scopes.Class) for _, thing in value.options
-                )
-                is_alias = is_alias and not self.words.isdisjoint(words_of(self.module.file.text_of(each)) - {name})
-                if value.follows_gpu or is_alias or holds_capability(value) or _lists_cards(value, frame):
-                    self._carry(name, value)
-            table = getattr(each, "value", None)
-            for key, entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
-                if isinstance(key, ast.Constant) and not self.words.isdisjoint(words_of(ast.unparse(entry))):
-                    for name in (str(key.value), *bound_by(each)):
-                        self._carry(name)
+        owner = self.symbol.removeprefix("<module>")
+        Carriers(self.module, owner, self.words, self.found).of_statement(statement, scope, frame)
 
     def _run(self, body: list[ast.stmt], frame: Frame) -> None:
         self._body, frame.watcher, self.module.world.steps = body, self, 0
@@ -296,7 +214,7 @@ class Survey:
             value = expressions.evaluate(argument, frame)
             if is_capability(value) and value.cards == ALL:
                 self._pass(node, slot, value, frame)
-            elif is_a_use and (not isinstance(argument, (ast.Name, ast.Attribute)) or _lists_cards(value, frame)):
+            elif is_a_use and (not isinstance(argument, (ast.Name, ast.Attribute)) or lists_cards(value, frame)):
                 kernel = requirements.kernel_named([each for _, each in given])
                 if kernel or requirements.admitted_by(value, frame) is None:
                     self._value(argument, "argument", f"{last_name(node)}({slot}=)", frame, statement, kernel)
