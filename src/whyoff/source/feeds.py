@@ -7,11 +7,10 @@ from whyoff.source.conditions import Feed
 from whyoff.source.evaluator import calls
 from whyoff.source.evaluator.frame import Frame
 from whyoff.source.evaluator.things import Function
-from whyoff.source.evaluator.values import UNKNOWN, Value, gathered, joined, lifted
+from whyoff.source.evaluator.values import CAPABILITY, UNKNOWN, Value, gathered, joined, lifted
 
 # What is passed decides; a parameter's name can only rule it out, as for `ceil_div(a, b)` called once with a major.
 _ABOUT_THE_CARD = re.compile(r"(?i)major|minor|cap|sm|cc|arch|compute|device|gpu|shared")
-_FED = frozenset([("gpu", "compute capability")])
 
 
 def feed_parameters(function: Function, feeds: Iterable[Feed], frame: Frame) -> set[str]:
@@ -22,7 +21,7 @@ def feed_parameters(function: Function, feeds: Iterable[Feed], frame: Frame) -> 
         slot = feed.slot + (feed.place is None and function.owner is not None) if type(feed.slot) is int else feed.slot
         name = slot if isinstance(slot, str) else names[slot] if slot < len(names) else ""
         if name in names and _ABOUT_THE_CARD.search(name) and frame.variables[name].is_unknown:
-            value = gathered(feed.options, _FED)
+            value = gathered(feed.options, frozenset([CAPABILITY]))
             if feed.row and (home := module.world.module(feed.row[0])):
                 pair = [lifted(lambda thing, at=at: thing[at], value) for at in (0, 1)]
                 value = calls.call(home.own(feed.row[1]) or UNKNOWN, pair, {}, frame)

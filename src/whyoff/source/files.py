@@ -101,10 +101,6 @@ class File:
         return "".join(pieces) + self.text[done:]
 
     @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @cached_property
     def _lengths(self) -> Sequence[int]:
         """Of the text before each line, without line ends. A list of the lines would take five times the memory."""
         return array("L", accumulate(map(len, self.text.split("\n")), initial=0))
@@ -112,6 +108,9 @@ class File:
     def between(self, first: int, last: int) -> str:
         """Those lines, without the last line end."""
         return self.text[self._lengths[first - 1] + first - 1 : self._lengths[last] + last - 1]
+
+    def line(self, number: int) -> str:
+        return self.between(number, number)
 
     def whole(self, node: Definition) -> Definition:
         """The function with its parameters and body. Raises one of `PARSE_ERRORS`."""
@@ -148,7 +147,7 @@ class File:
 
     def comment_above(self, line: int) -> str | None:
         found: list[str] = []
-        while line > 1 and (text := self.between(line - 1, line - 1)).lstrip().startswith("#"):
+        while line > 1 and (text := self.line(line - 1)).lstrip().startswith("#"):
             line -= 1
             found.insert(0, text.strip("# \t"))
         return " ".join(filter(None, found)) or None

@@ -73,7 +73,7 @@ class Rewriter:
         is_loose = leaf is self.site.node or (isinstance(parent, ast.BoolOp) and (not opens or type(parent.op) is kind))
         if not is_loose:
             return edits.replacing(leaf, f"({self._text(leaf)} {word} {other})")
-        line = self.module.file.lines[leaf.lineno - 1]
+        line = self.module.file.line(leaf.lineno)
         is_a_list = re.fullmatch(rf"(\s*){word} {re.escape(self._text(leaf))}", line)
         return edits.after(leaf, f"\n{is_a_list[1]}{word} {other}" if is_a_list else f" {word} {other}")
 
@@ -158,7 +158,7 @@ class Rewriter:
         alias = next(each for each in statement.names if (each.asname or each.name) == old)
         stem = re.sub(r"\d+", "", old)
         alias = ([each for each in statement.names if re.sub(r"\d+", "", each.name) == stem] or [alias])[-1]
-        is_a_list = self.module.file.lines[alias.lineno - 1].strip() in (f"{alias.name},", alias.name)
+        is_a_list = self.module.file.line(alias.lineno).strip() in (f"{alias.name},", alias.name)
         return edits.after(alias, f",\n{' ' * alias.col_offset}{new}" if is_a_list else f", {new}")
 
     def _torch(self) -> list[Edit]:

@@ -41,7 +41,7 @@ def _code(step: Step) -> str:
     is_brief = step.role in ("write", "consequence", "field", "stub", "assignment", "return") and not hasattr(
         statement, "body"
     )
-    return effects.brief(statement) if is_brief else step.site.unit.scope.module.file.lines[step.site.line - 1].strip()
+    return effects.brief(statement) if is_brief else step.site.unit.scope.module.file.line(step.site.line).strip()
 
 
 def _refusals(step: Step, flow: Flow, columns: Columns) -> Iterator[Condition]:

@@ -92,7 +92,7 @@ def _candidate(binding: Binding, is_valued: bool) -> Candidate:
 def _hop(binding: Binding, role: Any) -> Hop:
     file = binding.scope.module.file
     is_short = isinstance(binding.node, ast.stmt) and not isinstance(binding.node, (*DEFINITIONS, ast.ClassDef))
-    code = ast.unparse(binding.node) if is_short and role != "import" else file.lines[binding.line - 1].strip()
+    code = ast.unparse(binding.node) if is_short and role != "import" else file.line(binding.line).strip()
     if isinstance(binding.node, DEFINITIONS) and (whole := binding.scope.module.whole(binding.node)):
         code = f"def {whole.name}({ast.unparse(whole.args)})"
     if isinstance(binding.node, ast.ImportFrom):

@@ -19,6 +19,7 @@ from whyoff.source.evaluator.things import (
     Unknown,
 )
 from whyoff.source.evaluator.values import (
+    CAPABILITY,
     NO_NOTES,
     NONE,
     RAISES,
@@ -43,7 +44,6 @@ from whyoff.source.stores import CHANGING
 _MOST_STEPS, _MOST_GUESSES, _LONGEST_GUESS = 60_000, 4, 90
 CAPABILITY_CLASSES = ("DeviceCapability", "ComputeCapability")
 _MACHINE = ("gpu", "card", "host")
-_CAPABILITY = frozenset([("gpu", "compute capability")])
 _YIELDS = re.compile(r"^\s*(\w+ = )?yield\b|\bawait ", re.MULTILINE)
 
 
@@ -93,7 +93,7 @@ def evaluate(node: ast.Call, frame: Frame) -> Value:
     if arguments is None:
         arguments, keywords["**"] = [], UNKNOWN
     if called.is_unknown and called.options and last_name(node) == "get_device_capability":
-        called = called.noting(_CAPABILITY)  # of a platform that cannot be told: worth listing, with no verdict
+        called = called.noting(frozenset([CAPABILITY]))  # of a platform that cannot be told: listed, with no verdict
     return call(called, arguments, keywords, frame)
 
 
@@ -134,7 +134,7 @@ def _call(thing: Any, arguments: list[Value], keywords: Variables, frame: Frame)
         if found:
             return found
         if any(map(is_capability, given)) and all(each.is_known for each in given):
-            notes |= {*_CAPABILITY, ("compiled", thing.name)}
+            notes |= {CAPABILITY, ("compiled", thing.name)}
     frame.doubts += 1
     return unknown(notes)
 

@@ -9,7 +9,18 @@ from typing import Any
 from whyoff.hardware.catalogue import Gpu
 from whyoff.source.cards import ALL
 from whyoff.source.evaluator.things import External, Unknown
-from whyoff.source.evaluator.values import HOST, RAISES, UNKNOWN, Value, by_card, gathered, known, lifted, unknown
+from whyoff.source.evaluator.values import (
+    CAPABILITY,
+    HOST,
+    RAISES,
+    UNKNOWN,
+    Value,
+    by_card,
+    gathered,
+    known,
+    lifted,
+    unknown,
+)
 from whyoff.source.files import words_of
 
 SEEDS = words_of("""
@@ -48,10 +59,10 @@ _ANSWERS: dict[str, Any] = {
     "pynvml.nvmlInit": None,
     "pynvml.nvmlShutdown": None,
 }
-_CAPABILITY, _SHARED = ("gpu", "compute capability"), ("gpu", "shared memory")
+_SHARED = ("gpu", "shared memory")
 
 
-def _fact(read: Callable[[Gpu], Any], note: tuple[str, str] = _CAPABILITY) -> Value:
+def _fact(read: Callable[[Gpu], Any], note: tuple[str, str] = CAPABILITY) -> Value:
     return by_card(read, note)
 
 

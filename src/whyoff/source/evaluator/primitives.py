@@ -212,16 +212,17 @@ def _attribute(name: str, arguments: list[Value], frame: Frame) -> Value:
         if type(attribute) is not str:
             raise Undecided
         found = attributes.find(thing, attribute, frame)
-        if found and found.options and attributes.may_lack(thing, attribute):
-            return UNKNOWN if name == "hasattr" else joined([found, *map(known, default)])
-        if name == "hasattr":
-            if not (found and found.options):
+        if not (found and found.options):
+            if name == "hasattr":
                 return known(False).noting(found.notes if found else frozenset())
-            is_sure = found.cards == ALL and (found.is_known or found.rests_on("host"))
+            return default[0] if default else RAISES
+        if attributes.may_lack(thing, attribute):
+            return UNKNOWN if name == "hasattr" else joined([found, *map(known, default)])
+        lacking = ALL & ~found.cards
+        if name == "hasattr":
+            is_sure = not lacking and (found.is_known or found.rests_on("host"))
             return known(True).noting(found.notes) if is_sure else UNKNOWN
-        if found and found.options and default and found.cards != ALL:
-            return joined([found, known(default[0]).on(ALL & ~found.cards)])
-        return found if found and found.options else default[0] if default else RAISES
+        return joined([found, known(default[0]).on(lacking)]) if default and lacking else found
 
     return lifted(apply, *arguments)
 

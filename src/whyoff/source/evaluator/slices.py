@@ -71,9 +71,10 @@ class Slice:
         while size != len(left):
             size, rows, left = len(left), left, []
             for row in rows:
-                if row[0] in needed or not words.isdisjoint(row[2]):
-                    needed.update(row[:1], row[3])
-                    words.update(row[1])
+                statement, mentions, stores, around = row
+                if statement in needed or not words.isdisjoint(stores):
+                    needed.update([statement], around)
+                    words.update(mentions)
                 else:
                     left.append(row)
         self._unasked = entered - needed

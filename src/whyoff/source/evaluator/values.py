@@ -18,6 +18,7 @@ Option = tuple[int, Any]
 
 NO_NOTES: Notes = frozenset()
 HOST: Note = ("host", "an NVIDIA GPU")
+CAPABILITY: Note = ("gpu", "compute capability")
 _MOST_OPTIONS, _MOST_COMBINATIONS, _MOST_NOTES = 48, 400, 12
 _TRUTHS = {"true": True, "false": False}
 _SCALARS = frozenset((int, bool, str, float, bytes, type(None)))
